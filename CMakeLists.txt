@@ -5,6 +5,10 @@ set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# Installing sets its own. Left to do that, CMake pads the path with entries that mean the working
+# directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH ${CMAKE_PREFIX_PATH}/lib ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(NDEBUG) # conda-forge's abseil does not link without it
 add_compile_options(-ffp-contract=off) # or folded constants would differ between machines

@@ -12,8 +12,9 @@ RUN ./dev build
 # The binaries, and each library at the path that they load it from.
 RUN mkdir -p /image/usr/bin \
     && cp build/bin/opsmith build/bin/opsmith-server /image/usr/bin/ \
-    && ldd /image/usr/bin/* | grep -o '/[^ ]* (' | tr -d ' (' | sort -u \
-      | xargs cp --dereference --parents --target-directory=/image /etc/ssl/certs/ca-certificates.crt
+    && ldd /image/usr/bin/* build/lib/*.so | grep -o '/[^ ]* (' | tr -d ' (' | sort -u \
+      | xargs cp --dereference --parents --target-directory=/image \
+        /etc/ssl/certs/ca-certificates.crt /opt/opsmith/build/lib/*.so
 
 FROM scratch
 COPY --from=build /image /

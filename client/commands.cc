@@ -145,14 +145,16 @@ int RunConvert(const Flags& flags) {
 }
 
 int RunHealth(const Flags& flags) {
-  const int status = Print(ReportOf(CheckHealth(flags.remote)), flags);
+  RemoteSettings anonymous = flags.remote;
+  anonymous.token_file.clear();
+  const int status = Print(ReportOf(Converter::Remote(anonymous)->CheckHealth()), flags);
   if (status == kDone && !flags.json) std::cout << "SERVING\n";
   return status;
 }
 
 }  // namespace
 
-int Run(const Flags& flags) {
+int Run(const Flags& flags) try {
   switch (flags.command) {
     case Flags::Command::kConvert:
       return RunConvert(flags);
@@ -164,6 +166,8 @@ int Run(const Flags& flags) {
       return RunHealth(flags);
   }
   std::unreachable();
+} catch (const Refusal& refusal) {
+  return Print(ReportOf(Failure(refusal.code(), refusal.what())), flags);
 }
 
 int FailUsage(const std::string& message, bool json) {

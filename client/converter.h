@@ -25,6 +25,7 @@ struct ConversionReport {
 class Converter {
  public:
   static std::unique_ptr<Converter> InProcess();
+  // Each program defines this, by way of `OpsmithConnect`.
   static std::unique_ptr<Converter> Remote(const RemoteSettings& settings);
 
   virtual ~Converter() = default;
@@ -38,6 +39,8 @@ class Converter {
                                              const v1::ConvertOptions& options);
   virtual absl::StatusOr<std::vector<v1::OperatorInfo>> ListOperators(std::string_view name,
                                                                       int opset) = 0;
+  // OK if a replica says that it is serving.
+  virtual absl::Status CheckHealth() { return absl::OkStatus(); }
 
  private:
   virtual absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file,
@@ -49,7 +52,7 @@ class Converter {
                                              const OnProgress& on_progress) = 0;
 };
 
-// OK if a replica says that it is serving.
-absl::Status CheckHealth(const RemoteSettings& settings);
+// All that client/remote offers. The caller owns the result.
+extern "C" Converter* OpsmithConnect(const RemoteSettings& settings);
 
 }  // namespace opsmith

@@ -2,6 +2,10 @@
 #include "client/session.h"
 #include "opsmith/client.h"
 
+std::unique_ptr<opsmith::Converter> opsmith::Converter::Remote(const RemoteSettings& settings) {
+  return std::unique_ptr<Converter>(OpsmithConnect(settings));
+}
+
 namespace opsmith::client {
 namespace {
 

@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 #include <span>
 #include <string>
@@ -210,8 +211,10 @@ int main(int argc, char** argv) {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
-  const int status = opsmith::Main(argc, argv);
-  if (std::cout.flush() || status != 0) return status;
-  std::cerr << "error: cannot write standard output\n";
-  return 1;
+  int status = opsmith::Main(argc, argv);
+  if (!std::cout.flush() && status == 0) {
+    std::cerr << "error: cannot write standard output\n";
+    status = 1;
+  }
+  std::quick_exit(status);  // The libraries' destructors only free memory.
 }

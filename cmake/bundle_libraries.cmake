@@ -2,7 +2,8 @@
 # names that they are loaded by, since a wheel cannot hold links.
 
 set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} RESOLVED_DEPENDENCIES_VAR libraries
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} MODULES ${module}
+     RESOLVED_DEPENDENCIES_VAR libraries
      PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|m|pthread|resolv|rt)\\.so")
 file(MAKE_DIRECTORY "${root}/lib/opsmith")
 foreach(library IN LISTS libraries)
@@ -14,9 +15,9 @@ foreach(library IN LISTS libraries)
   list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_PREFIX}/lib/opsmith/${name}")
 endforeach()
 
-# conda-forge's GCC has put its own folder first.
 foreach(binary bin/opsmith bin/opsmith-server lib/libopsmith.so)
   if(EXISTS "${root}/${binary}")
     file(RPATH_SET FILE "${root}/${binary}" NEW_RPATH "$ORIGIN/../lib/opsmith")
   endif()
 endforeach()
+file(RPATH_SET FILE "${root}/lib/opsmith/libopsmith-remote.so" NEW_RPATH "$ORIGIN")

@@ -35,8 +35,8 @@ endfunction()
 
 add_custom_target(generated)
 add_protos(messages proto PROTOS opsmith/v1/graph.proto opsmith/v1/conversion.proto
-           opsmith/v1/stream.proto)
-add_protos(api proto PROTOS opsmith/v1/report.proto SERVICES opsmith/v1/converter.proto)
+           opsmith/v1/stream.proto opsmith/v1/report.proto)
+add_protos(api proto SERVICES opsmith/v1/converter.proto)
 add_protos(standard_api third_party PROTOS google/rpc/status.proto
            SERVICES grpc/health/v1/health.proto)
 target_link_libraries(api PUBLIC messages standard_api)

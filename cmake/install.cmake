@@ -5,11 +5,11 @@ include(CMakePackageConfigHelpers)
 add_custom_target(installed DEPENDS opsmith opsmith-server client_library)
 install(TARGETS opsmith opsmith-server client_library EXPORT opsmith-targets
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib COMPONENT development)
+install(TARGETS opsmith-remote LIBRARY DESTINATION lib/opsmith)
 install(CODE "
   set(programs \"$<TARGET_FILE:opsmith>\" \"$<TARGET_FILE:opsmith-server>\")
+  set(module \"$<TARGET_FILE:opsmith-remote>\")
   include(\"${CMAKE_CURRENT_LIST_DIR}/bundle_libraries.cmake\")")
-set_target_properties(opsmith opsmith-server client_library PROPERTIES
-                      INSTALL_RPATH $ORIGIN/../lib/opsmith)
 
 set(package_folder lib/cmake/opsmith)
 write_basic_package_version_file(opsmith-config-version.cmake COMPATIBILITY SameMinorVersion)

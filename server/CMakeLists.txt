@@ -1,7 +1,7 @@
 # In order: a folder includes only from those before it.
 add_layer(base utf8_range::utf8_validity)
 add_layer(ir base ONNX::onnx)
-add_layer(formats ir messages miniz::miniz libdeflate::libdeflate_shared RapidJSON)
+add_layer(formats ir $<COMPILE_ONLY:messages> miniz::miniz libdeflate::libdeflate_shared RapidJSON)
 add_layer(builder ir)
 add_layer(registry builder)
 add_layer(rules registry)
@@ -9,8 +9,9 @@ add_layer(lower registry)
 add_layer(passes builder)
 add_layer(legalize registry)
 add_layer(engine formats rules lower passes legalize)
-add_layer(service engine api spdlog::spdlog OpenSSL::Crypto prometheus-cpp::pull
-          gRPC::grpc++_reflection absl::log_initialize absl::log_globals)
+add_layer(rpc $<COMPILE_ONLY:engine> api OpenSSL::Crypto absl::log_globals)
+add_layer(service rpc engine spdlog::spdlog prometheus-cpp::pull gRPC::grpc++_reflection
+          absl::log_initialize)
 
 add_executable(opsmith-server service/main.cc counting_new.cc)
 target_link_libraries(opsmith-server PRIVATE service CLI11::CLI11)

@@ -72,6 +72,14 @@ v1::Diagnostics DiagnosticsOf(const absl::Status& status) {
   return diagnostics;
 }
 
+bool IsRetryable(const absl::Status& status) {
+  const v1::Diagnostics diagnostics = DiagnosticsOf(status);
+  if (!diagnostics.diagnostics().empty())
+    return diagnostics.diagnostics(0).code() == Name(Code::kBusy);
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
+         absl::IsCancelled(status);
+}
+
 absl::Status Guarded(absl::FunctionRef<absl::Status()> body) {
   try {
     return body();

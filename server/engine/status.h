@@ -21,6 +21,8 @@ absl::Status Failure(std::span<const Diagnostic> diagnostics);
 absl::Status Failure(Code code, std::string message);
 // Empty for a status that did not come from `Failure`.
 v1::Diagnostics DiagnosticsOf(const absl::Status& status);
+// Whether the same call may succeed later.
+bool IsRetryable(const absl::Status& status);
 
 // Runs `body`, and turns what it throws into a failure.
 absl::Status Guarded(absl::FunctionRef<absl::Status()> body);

@@ -8,8 +8,8 @@
 #include "base/refusal.h"
 #include "engine/status.h"
 #include "formats/wire_format.h"
-#include "service/request_id.h"
-#include "service/status.h"
+#include "rpc/request_id.h"
+#include "rpc/status.h"
 
 namespace opsmith {
 namespace {

@@ -16,7 +16,7 @@
 #include "absl/status/statusor.h"
 #include "engine/attempt.h"
 #include "engine/worker_pool.h"
-#include "service/access.h"
+#include "rpc/access.h"
 #include "service/log.h"
 #include "service/metrics.h"
 

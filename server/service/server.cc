@@ -13,8 +13,8 @@
 
 #include "base/limits.h"
 #include "base/refusal.h"
+#include "rpc/status.h"
 #include "service/converter_service.h"
-#include "service/status.h"
 
 namespace opsmith {
 namespace {

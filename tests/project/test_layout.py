@@ -6,6 +6,7 @@ from harness import CLI, ROOT
 
 LAYERS = re.findall(r"add_layer\((\w+)", (ROOT / "server/CMakeLists.txt").read_text())
 MAY_READ_FILES = {"formats", "engine", "service"}
+MAY_USE_GRPC = {"rpc", "service"}
 
 
 def test_each_folder_includes_only_those_before_it():
@@ -15,7 +16,7 @@ def test_each_folder_includes_only_those_before_it():
     for index, layer in enumerate(LAYERS):
         forbidden = {*LAYERS[index + 1 :], "client"}
         forbidden |= set() if layer in MAY_READ_FILES else {"formats"}
-        forbidden |= set() if layer == "service" else {"grpc", "grpcpp"}
+        forbidden |= set() if layer in MAY_USE_GRPC else {"grpc", "grpcpp"}
         for path in (ROOT / "server" / layer).rglob("*.*"):
             assert not forbidden & set(re.findall(r'#include [<"](\w+)/', path.read_text())), path
 

@@ -17,8 +17,6 @@ inline constexpr char kConverterService[] = "opsmith.v1.Converter";
 grpc::Status ToGrpc(const absl::Status& status, size_t max_diagnostics_bytes);
 absl::Status FromGrpc(const grpc::Status& status);
 
-// Whether the same call may succeed later.
-bool IsRetryable(const absl::Status& status);
 // How long the server asks its caller to wait first, or 0.
 std::chrono::milliseconds RetryDelayOf(const absl::Status& status);
 

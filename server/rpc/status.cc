@@ -1,4 +1,4 @@
-#include "service/status.h"
+#include "rpc/status.h"
 
 #include <google/protobuf/util/time_util.h>
 
@@ -48,14 +48,6 @@ absl::Status FromGrpc(const grpc::Status& status) {
   for (const google::protobuf::Any& detail : details.details())
     result.SetPayload(detail.type_url(), absl::Cord(detail.value()));
   return result;
-}
-
-bool IsRetryable(const absl::Status& status) {
-  const v1::Diagnostics diagnostics = DiagnosticsOf(status);
-  if (!diagnostics.diagnostics().empty())
-    return diagnostics.diagnostics(0).code() == Name(Code::kBusy);
-  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
-         absl::IsCancelled(status);
 }
 
 std::chrono::milliseconds RetryDelayOf(const absl::Status& status) {

@@ -1,4 +1,4 @@
-#include "client/replicas.h"
+#include "client/remote/replicas.h"
 
 #include <grpcpp/create_channel.h>
 
@@ -14,9 +14,9 @@
 #include "base/limits.h"
 #include "base/refusal.h"
 #include "engine/status.h"
-#include "service/access.h"
-#include "service/request_id.h"
-#include "service/status.h"
+#include "rpc/access.h"
+#include "rpc/request_id.h"
+#include "rpc/status.h"
 
 namespace opsmith {
 namespace {

@@ -1,4 +1,4 @@
-#include "service/request_id.h"
+#include "rpc/request_id.h"
 
 #include <algorithm>
 #include <random>

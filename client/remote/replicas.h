@@ -26,6 +26,8 @@ class Replicas {
   // Refuses settings that are wrong, or that would expose the token.
   explicit Replicas(RemoteSettings settings);
 
+  const std::string& address() const { return settings_.address; }
+
   // Tries until a replica gives an answer, the time is up, or all stay out of reach.
   absl::Status Call(Try call) const;
   // Tries each replica at most once, and waits less long by default.

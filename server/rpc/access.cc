@@ -1,4 +1,4 @@
-#include "service/access.h"
+#include "rpc/access.h"
 
 #include <arpa/inet.h>
 #include <openssl/crypto.h>

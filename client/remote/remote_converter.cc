@@ -8,14 +8,14 @@
 #include "base/refusal.h"
 #include "base/text.h"
 #include "client/converter.h"
-#include "client/replicas.h"
+#include "client/remote/replicas.h"
 #include "client/stream_client.h"
 #include "engine/status.h"
 #include "formats/archive.h"
 #include "formats/recipes.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "opsmith/v1/converter.grpc.pb.h"
-#include "service/status.h"
+#include "rpc/status.h"
 
 namespace opsmith {
 namespace {
@@ -80,6 +80,27 @@ class RemoteConverter final : public Converter {
     return std::vector(response.operators().begin(), response.operators().end());
   }
 
+  absl::Status CheckHealth() override {
+    namespace health = grpc::health::v1;
+    if (!replicas_.ok()) return replicas_.status();
+    health::HealthCheckRequest request;
+    request.set_service(kConverterService);
+    bool is_stopping = false;
+    absl::Status status =
+        replicas_->Probe([&](const Channel& channel, grpc::ClientContext& context) {
+          health::HealthCheckResponse response;
+          absl::Status answer =
+              FromGrpc(health::Health::Stub(channel).Check(&context, request, &response));
+          if (!answer.ok() || response.status() == health::HealthCheckResponse::SERVING)
+            return answer;
+          is_stopping = true;
+          return absl::UnavailableError("");
+        });
+    if (status.ok() || !is_stopping) return status;
+    return absl::UnavailableError(
+        Format("the server at {} is NOT_SERVING; retry, or use another", replicas_->address()));
+  }
+
  private:
   absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file, const v1::ConvertOptions& options,
                                          const EngineSettings& settings) override {
@@ -129,30 +150,6 @@ class RemoteConverter final : public Converter {
 
 }  // namespace
 
-std::unique_ptr<Converter> Converter::Remote(const RemoteSettings& settings) {
-  return std::make_unique<RemoteConverter>(settings);
-}
-
-absl::Status CheckHealth(const RemoteSettings& settings) {
-  namespace health = grpc::health::v1;
-  RemoteSettings anonymous = settings;
-  anonymous.token_file.clear();
-  const absl::StatusOr<Replicas> replicas = ReplicasAt(anonymous);
-  if (!replicas.ok()) return replicas.status();
-  health::HealthCheckRequest request;
-  request.set_service(kConverterService);
-  bool is_stopping = false;
-  absl::Status status = replicas->Probe([&](const Channel& channel, grpc::ClientContext& context) {
-    health::HealthCheckResponse response;
-    absl::Status answer =
-        FromGrpc(health::Health::Stub(channel).Check(&context, request, &response));
-    if (!answer.ok() || response.status() == health::HealthCheckResponse::SERVING) return answer;
-    is_stopping = true;
-    return absl::UnavailableError("");
-  });
-  if (status.ok() || !is_stopping) return status;
-  return absl::UnavailableError(
-      Format("the server at {} is NOT_SERVING; retry, or use another", settings.address));
-}
+Converter* OpsmithConnect(const RemoteSettings& settings) { return new RemoteConverter(settings); }
 
 }  // namespace opsmith
