@@ -22,7 +22,7 @@ endif()
 add_link_options(LINKER:--as-needed)
 
 foreach(package Protobuf gRPC ONNX absl utf8_range spdlog CLI11 miniz libdeflate RapidJSON GTest
-        OpenSSL prometheus-cpp indicators)
+        benchmark OpenSSL prometheus-cpp indicators)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
 
@@ -34,5 +34,6 @@ add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(tests/unit)
 add_subdirectory(tests/fuzz)
+add_subdirectory(tests/bench)
 
 include(cmake/install.cmake)

@@ -22,3 +22,4 @@ dependencies:
   - prometheus-cpp=1.3.0
   - indicators=2.3
   - gtest=1.18.0
+  - benchmark=1.9.5

@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/refusal.h"
+#include "utf8_validity.h"
 
 namespace opsmith {
 
@@ -72,8 +73,10 @@ Json Json::Union() const {
 
 JsonDocument::JsonDocument(std::string_view text, std::string_view name, Arena& arena) {
   constexpr unsigned kFlags = rapidjson::kParseIterativeFlag | rapidjson::kParseFullPrecisionFlag |
-                              rapidjson::kParseNanAndInfFlag |
-                              rapidjson::kParseValidateEncodingFlag;
+                              rapidjson::kParseNanAndInfFlag;
+  // Several times as fast as RapidJSON's own check.
+  if (const size_t valid = utf8_range::SpanStructurallyValid(text); valid < text.size())
+    Refuse(Code::kDamagedFile, "{} is not UTF-8 at byte {}; export the model again", name, valid);
   if (document_.ParseInsitu<kFlags>(arena.KeepBuffer(text)).HasParseError()) {
     Refuse(Code::kDamagedFile, "{} is not JSON at byte {}: {} Export the model again", name,
            document_.GetErrorOffset(), rapidjson::GetParseError_En(document_.GetParseError()));

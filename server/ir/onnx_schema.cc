@@ -7,8 +7,7 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
+
 #include "onnx/defs/schema.h"
 
 // libonnx exports a function for each schema. The build lists them in onnx_schemas.inc.
@@ -34,15 +33,25 @@ constexpr SchemaRow kSchemaRows[] = {
 #define OPSMITH_SCHEMA(version, name) \
   {#name, version,                    \
    onnx::GetOpSchema<onnx::ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(Onnx, version, name)>},
+#include "absl/strings/strip.h"
 #include "onnx_schemas.inc"
 #undef OPSMITH_SCHEMA
 };
 
+// By number. Protobuf knows these too, but takes a millisecond to build its descriptors.
+constexpr std::string_view kElementTypes[] = {
+    "undefined",      "float",    "uint8",        "int8",           "uint16",
+    "int16",          "int32",    "int64",        "string",         "bool",
+    "float16",        "double",   "uint32",       "uint64",         "complex64",
+    "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+    "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+    "uint2",          "int2"};
+static_assert(std::size(kElementTypes) == onnx::TensorProto::DataType_ARRAYSIZE);
+
 // The bit for a type such as "tensor(float)". Other kinds of type have none.
 uint32_t DTypeBit(std::string_view type) {
   if (!absl::ConsumePrefix(&type, "tensor(") || !absl::ConsumeSuffix(&type, ")")) return 0;
-  onnx::TensorProto::DataType number{};
-  return onnx::TensorProto::DataType_Parse(absl::AsciiStrToUpper(type), &number) ? 1U << number : 0;
+  return 1U << (std::ranges::find(kElementTypes, type) - kElementTypes);
 }
 
 std::vector<OnnxSchema::Parameter> Parameters(

@@ -111,6 +111,7 @@ AtenSchema AtenSchema::Parse(std::string_view text) {
                        .target = ParseTarget(text.substr(0, open)),
                        .returns_view = text.substr(close).contains("(a)")};
   if (schema.target.overload.empty()) schema.target.overload = "default";
+  schema.formals.reserve(1 + std::ranges::count(text.substr(open, close - open), ','));
   bool keyword_only = false;
   bool in_list = false;
   for (size_t start = open + 1, end = start; start < close; ++end) {

@@ -1,0 +1,78 @@
+"""What does not depend on weights: start-up, the stages, the pool, and growth with the graph."""
+
+import json
+import re
+
+from harness import CLI, CONVNET, ROOT
+from long_graphs import WRITERS
+from timing import command, fastest, summary
+
+CHAIN_INPUT = "0:float32[4]"
+
+
+def start_up(folder):
+    (folder / "idle.c").write_text("void _exit(int); int main() { _exit(0); }")
+    libraries = re.findall(r"=> (\S+)", command("ldd", CLI)().stdout.decode())
+    search = f"-Wl,--no-as-needed,-rpath,{ROOT}/.tools/build/lib"
+    command("gcc", folder / "idle.c", search, *libraries, "-o", folder / "idle")()
+    (scratch := folder / "scratch").mkdir()
+    steps = {
+        "idle": command(folder / "idle"),
+        "convert": command(CLI, "convert", CONVNET, "-o", scratch / "out.onnx"),
+    }
+    idle, convert = (1000 * each for each in fastest(steps, scratch, rounds=100).values())
+    print(
+        f"== a tiny model: {convert:.1f} ms, {convert - idle:.1f} ms over only linking", flush=True
+    )
+
+
+def benchmarks(source, inputs):
+    """The fastest of five repetitions of each of Google Benchmark's runs, by name."""
+    flags = {"format": "json", "repetitions": 5, "min_time": "0.2s"}
+    flags["enable_random_interleaving"] = "true"
+    words = [f"--benchmark_{name}={value}" for name, value in flags.items()]
+    report = json.loads(command(CLI.with_name("stages"), *words, source, *inputs)().stdout)
+    runs = [run for run in report["benchmarks"] if run["run_type"] == "iteration"]
+    runs.sort(key=lambda run: -run["real_time"])
+    return {run["name"].removesuffix("/real_time"): run for run in runs}
+
+
+def stages(folder, cases):
+    subjects = [
+        (f"10,000 nodes, {name}", write(folder, 10_000, False), [CHAIN_INPUT])
+        for name, write in WRITERS.items()
+    ]
+    subjects += [(case.name + case.source.suffix, case.source, case.input_types) for case in cases]
+    against_libonnx, pool = {}, {}
+    for name, source, inputs in subjects:
+        runs = benchmarks(source, inputs)
+        time = {key: run["real_time"] for key, run in runs.items()}
+        order = ("read", "lower", "simplify", "legalize", "check", "recipes")
+        cells = [f"{stage} {runs['stages'][stage] * 1000:.1f}" for stage in order]
+        cells += [f"{key} {time[key]:.1f}" for key in ("engine", "libonnx")]
+        print(f"{name:40} ms", *cells, sep=" | ", flush=True)
+        pool[name] = time["pool/1"] / time["pool/2"]
+        if source.is_relative_to(folder):
+            against_libonnx[name] = time["engine"] / time["libonnx"]
+    summary("the engine / libonnx's check and inference", against_libonnx)
+    summary("the pool's throughput, 2 threads / 1", pool)
+
+
+def cost(source):
+    """The least CPU seconds and peak megabytes of three runs."""
+    words = ["/usr/bin/time", "-f", "%U %S %M", CLI, "convert", source, "--opset", "13"]
+    convert = command(*words, "-o", source.with_name("out.onnx"), "--input", CHAIN_INPUT)
+    runs = [map(float, convert().stderr.split()[-3:]) for _ in range(3)]
+    return min((user + system, kilobytes / 1000) for user, system, kilobytes in runs)
+
+
+def growth(folder):
+    for name, write in WRITERS.items():
+        for branches in (False, True):
+            small, large = (cost(write(folder, n, branches)) for n in (10_000, 100_000))
+            print(
+                f"{name:9} {'1% If' if branches else 'chain'}: "
+                f"{small[0]:.2f} s to {large[0]:.2f} s ({large[0] / small[0]:.1f}x), "
+                f"{small[1]:.0f} MB to {large[1]:.0f} MB ({large[1] / small[1]:.1f}x)",
+                flush=True,
+            )
