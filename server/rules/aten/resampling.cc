@@ -19,6 +19,9 @@ struct Kernel {
   int64_t rank;
   bool is_centered = true;
   bool antialiases = false;
+
+  // Whether an axis that keeps its length is copied, whatever its factor.
+  bool copies() const { return mode == "linear" || antialiases; }
 };
 
 constexpr Kernel kKernels[] = {{"upsample_nearest1d", "nearest", 1, false},
@@ -39,6 +42,7 @@ struct Stretch {
   Dim from;
   Dim to;
   double factor = 0;
+  bool may_keep_length = false;  // Under a factor that would move its elements.
 };
 
 // How far apart the results lie in the input, in torch's own arithmetic.
@@ -78,8 +82,10 @@ Value ResampleAxis(const Kernel& kernel, Value x, int64_t axis, const Stretch& s
       Refuse("with align_corners or an uneven factor, antialiasing needs fixed sizes");
     filter = {filter.is_cubic, -0.5, 1 / std::max(FixedNumber(step).value_or(1), 1.0)};
   }
-  auto [positions, weights] = TapsAround(
-      aligns_corners && !kernel.antialiases ? index * step : (index + 0.5) * step - 0.5, 2, filter);
+  Value centers = aligns_corners && !kernel.antialiases ? index * step : (index + 0.5) * step - 0.5;
+  if (kernel.copies() && stretch.may_keep_length)
+    centers = Where(Equal(SizeScalar(stretch.from), SizeScalar(stretch.to)), index, centers);
+  auto [positions, weights] = TapsAround(centers, 2, filter);
   if (kernel.antialiases) {
     weights = weights * Cast(IsOnAxis(positions, stretch.from), dtype);
     weights = weights / Reduce("ReduceSum", weights, {0}, true);
@@ -87,6 +93,11 @@ Value ResampleAxis(const Kernel& kernel, Value x, int64_t axis, const Stretch& s
   return Reduce("ReduceSum",
                 Take(x, axis, positions) * Unsqueeze(weights, AxisRange(2, x.rank() + 1 - axis)),
                 {axis}, false);
+}
+
+// Torch multiplies by the ratio's reciprocal, and in float32 41 * (1 / 41) is below 1.
+bool StepsFallShort(const Stretch& stretch, double ratio) {
+  return stretch.from != 1 && static_cast<float>(ratio) * static_cast<float>(1 / ratio) < 1;
 }
 
 // Runtimes round positions in their own way, so Resize serves where that cannot matter.
@@ -101,7 +112,8 @@ Value Resample(const Kernel& kernel, Value self, const std::vector<Stretch>& str
   std::vector<double> factors = {1, 1};
   bool is_whole = true;
   bool follows_sizes = true;
-  for (const auto& [from, to, factor] : stretches) {
+  for (const Stretch& stretch : stretches) {
+    const auto& [from, to, factor, may_keep_length] = stretch;
     const Dim ratio = FloorDiv(to, Max(from, 1));
     const bool divides = ratio.is_constant() && from * ratio == to;
     shape.push_back(to);
@@ -110,24 +122,21 @@ Value Resample(const Kernel& kernel, Value self, const std::vector<Stretch>& str
         factor == 0 || (from.is_constant() ? static_cast<double>(from.constant()) * factor ==
                                                  static_cast<double>(to.constant())
                                            : factor == factors.back());
-    is_whole &= divides && fits;
+    is_whole &= divides && fits && (kernel.is_centered || !StepsFallShort(stretch, factors.back()));
     follows_sizes &= fits || aligns_corners;
   }
-  if (shape == self.shape() && (follows_sizes || !is_nearest)) return self;
+  if (shape == self.shape() && (follows_sizes || kernel.copies())) return self;
   const bool is_fixed = AllConstant(From(self.shape(), 2)) && AllConstant(From(shape, 2));
   Value x = is_nearest ? self : Widened(self);
   if (is_nearest ? !is_whole
                  : !follows_sizes || x.dtype() == kFloat64 ||
                        (kernel.antialiases && (is_fixed || aligns_corners))) {
     for (int64_t axis = 2; const Stretch& stretch : stretches) {
-      // A linear axis that keeps its length is copied, whatever its factor.
-      const bool is_copied =
-          stretch.from == stretch.to && kernel.mode == "linear" && !kernel.antialiases;
       if (kernel.rank == 2 && !kernel.is_centered && stretch.factor > 0) {
         x = Take(
             x, axis,
             Floor(Cast(Iota(stretch.to), kFloat32) * NearestStep(stretch, shape[2] + shape[3])));
-      } else if (!is_copied) {
+      } else if (stretch.from != stretch.to || !kernel.copies()) {
         x = ResampleAxis(kernel, x, axis, stretch, aligns_corners);
       }
       ++axis;
@@ -164,9 +173,11 @@ Value Interpolate(const Kernel& kernel, Value x, Operand sizes, bool aligns_corn
       return list.is_none() || i >= std::ssize(list.AsList()) ? Argument() : list.AsList()[i];
     };
     const double factor = item(factors).is_none() ? 0 : item(factors).AsDouble();
+    // From 1.5 up, only a lone element keeps its length.
+    const bool may_keep_length = sizes.is_none() ? factor > 1 && factor < 1.5 : factor > 0;
     stretches.push_back({x.dim(2 + i),
                          sizes.is_none() ? Scaled(x.dim(2 + i), factor) : item(sizes).AsDim(),
-                         factor});
+                         factor, may_keep_length});
   }
   return Resample(kernel, x, stretches, aligns_corners);
 }

@@ -1,0 +1,48 @@
+"""Rules whose result depends on where, and in which dtype, torch rounds."""
+
+import math
+
+import onnx
+import pytest
+import torch
+import torch.nn.functional as F
+from onnx.reference import ReferenceEvaluator
+
+from harness import arrays, assert_same, check, convert, export
+
+OPSETS = (11, 23)
+
+
+def normal(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+def smooth_resamplings(*factors):
+    return lambda x: [
+        F.interpolate(x, scale_factor=factor, mode=mode, antialias=antialias)
+        for factor in factors
+        for mode in ("bilinear", "bicubic")
+        for antialias in (False, True)
+    ]
+
+
+def test_factors_that_keep_a_length(tmp_path):
+    resample = smooth_resamplings(1.1, (1.1, 2), (0.5, 1.1))
+    check(tmp_path, resample, (normal(1, 2, 5, 7),), opsets=OPSETS)
+
+
+def test_factors_that_keep_a_dynamic_length(tmp_path):
+    images = [(normal(1, 2, *sizes),) for sizes in ((20, 30), (5, 7), (5, 12))]
+    check(tmp_path, smooth_resamplings(1.1), *images, dynamic=[[2, 3]], opsets=OPSETS)
+
+
+def test_nearest_at_ratios_whose_reciprocal_rounds_down(tmp_path):
+    def resample(x):
+        return (
+            F.interpolate(x, scale_factor=41.0),
+            F.interpolate(x, (2 * 47, 3 * 3)),
+            F.interpolate(x[0], 3 * 61),
+            F.interpolate(x, scale_factor=41.0, mode="nearest-exact"),
+        )
+
+    check(tmp_path, resample, (normal(1, 1, 2, 3),), opsets=OPSETS)
