@@ -228,9 +228,22 @@ Value GridSampler(Value input, Value grid, int64_t mode, int64_t padding, bool a
               input.dtype());
 }
 
+// Torch puts a lone element in the middle, which ONNX does only without align_corners. So where an
+// axis may have one, the matrices stretch that grid to the corners.
 Value AffineGrid(Value theta, const Dims& size, bool align_corners) {
+  const Dims extents = From(size, 2);
+  if (align_corners &&
+      !std::ranges::all_of(extents, [](Dim each) { return SurelyLess(1, each); })) {
+    Dims lengths(extents.rbegin(), extents.rend());
+    lengths.push_back(1);  // The translation stays.
+    Dims gaps;
+    for (const Dim length : lengths) gaps.push_back(Max(length - 1, 1));
+    const Value matrices = Widened(theta);
+    const auto real = [&](const Dims& sizes) { return Cast(SizeVector(sizes), matrices.dtype()); };
+    return Cast(AffineGrid(matrices * (real(lengths) / real(gaps)), size, false), theta.dtype());
+  }
   return WithShape(Op("AffineGrid", {theta, SizeVector(size)}, {{"align_corners", align_corners}}),
-                   Joined(Joined({theta.dim(0)}, From(size, 2)), {std::ssize(size) - 2}));
+                   Joined(Joined({theta.dim(0)}, extents), {std::ssize(extents)}));
 }
 
 }  // namespace
