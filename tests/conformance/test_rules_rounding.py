@@ -59,3 +59,31 @@ def test_aligned_grids_with_a_lone_element(tmp_path):
 
     inputs = [(normal(2, 2, 3), normal(2, 3, 4), normal(*sizes)) for sizes in ((3, 4), (5, 1))]
     check(tmp_path, grids, *inputs, dynamic=[[], [], [0, 1]], opsets=OPSETS)
+
+
+def test_evenly_spaced_indices(tmp_path):
+    def indices(last):
+        return [
+            torch.linspace(0, end, count).long() for end in (last, 62) for count in range(20, 40)
+        ]
+
+    check(tmp_path, indices, (torch.tensor(26.0),), (torch.tensor(122.0),), opsets=OPSETS)
+
+
+def test_logarithms_of_powers(tmp_path):
+    def exponents(tens, twos):
+        return tens.log10().ceil(), tens.log10().floor(), twos.log2().ceil(), twos.log2().floor()
+
+    powers = (10 ** torch.arange(11)).float(), (2 ** torch.arange(29)).double()
+    check(tmp_path, exponents, powers, opsets=OPSETS)
+
+
+def test_rounded_quotients_of_half_floats(tmp_path):
+    def quotients(x, tenth):
+        return [
+            x.div(divisor, rounding_mode=mode).long()
+            for divisor in (0.1, 0.3, tenth)
+            for mode in ("floor", "trunc")
+        ]
+
+    check(tmp_path, quotients, (torch.arange(-20, 20).half(), torch.tensor(0.1)), opsets=OPSETS)

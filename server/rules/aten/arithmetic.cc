@@ -55,13 +55,19 @@ Value RoundedUp(Value remainder, Value divisor) {
             And(Greater(remainder, 0), Less(divisor, 0)));
 }
 
+// Torch divides a half tensor by a lone number in float32, and rounds the quotient there.
+bool DividesInFloat32(DType dtype, Operand divisor) {
+  return IsHalf(dtype) && (!divisor.Is<Value>() || divisor.AsValue().size() == 1);
+}
+
 Value DivRounding(Operand a, Operand b, std::optional<std::string_view> mode) {
   if (!mode) return Div(a, b);
   if (mode == "floor") return FloorDivide(a, b);
   Require(mode == "trunc", "'{}' is not a rounding mode", *mode);
   const auto [x, y] = Promote(a, b);
-  const Value quotient = x / y;
-  return Trunc(quotient);
+  if (DividesInFloat32(x.dtype(), b))
+    return Cast(Trunc(Widened(x) / ToTensor(b, DType::kFloat32)), x.dtype());
+  return Trunc(x / y);
 }
 
 Value IntegerPower(Value x, int64_t exponent) {
@@ -112,6 +118,8 @@ Value Remainder(Operand a, Operand b) {
 // For floats, flooring x / y would be off by one where the quotient rounds up to an integer.
 Value FloorDivide(Operand a, Operand b) {
   const auto [x, y] = Promote(a, b);
+  if (DividesInFloat32(x.dtype(), b))
+    return Cast(FloorDivide(Widened(x), ToTensor(b, DType::kFloat32)), x.dtype());
   const Value remainder = Widened(Fmod(x, y));
   const Value divisor = Widened(y);
   const Value correction = Cast(RoundedUp(remainder, divisor), divisor.dtype());

@@ -59,22 +59,27 @@ Value Arange(Operand start, Operand end, Operand step, OptionalDType dtype) {
 }
 
 // Each half counts from its own end.
-Value Spaced(Operand start, Operand end, Dim steps, DType bounds) {
+Value Spaced(Operand start, Operand end, Dim steps, DType bounds, DType step_type) {
   const auto wide = [&](Operand bound) { return Cast(ToTensor(bound, bounds), DType::kFloat64); };
+  const Value span =
+      Cast(ToTensor(end, bounds), step_type) - Cast(ToTensor(start, bounds), step_type);
   const Value index = Cast(Iota(steps), DType::kFloat64);
-  const Value step = (wide(end) - wide(start)) / SizeLike(index, Max(steps - 1, 1));
+  const Value step = Cast(span / SizeLike(span, Max(steps - 1, 1)), DType::kFloat64);
   return Where(Less(index, SizeLike(index, Max(FloorDiv(steps, 2), 1))), wide(start) + step * index,
                wide(end) - step * (SizeLike(index, steps - 1) - index));
 }
 
-Value Linspace(Operand start, Operand end, Dim steps, OptionalDType dtype) {
-  return Cast(Spaced(start, end, steps, dtype.value_or(DType::kFloat32)),
-              dtype.value_or(DType::kFloat32));
+// Models truncate the result to indices, so a float32 step is rounded as torch's is.
+Value Linspace(Operand start, Operand end, Dim steps, OptionalDType given) {
+  const DType dtype = given.value_or(DType::kFloat32);
+  return Cast(Spaced(start, end, steps, dtype, dtype == DType::kFloat32 ? dtype : DType::kFloat64),
+              dtype);
 }
 
 Value Logspace(Operand start, Operand end, Dim steps, double base, OptionalDType dtype) {
-  return Cast(Pow(base, Spaced(start, end, steps, dtype.value_or(DType::kFloat32))),
-              dtype.value_or(DType::kFloat32));
+  return Cast(
+      Pow(base, Spaced(start, end, steps, dtype.value_or(DType::kFloat32), DType::kFloat64)),
+      dtype.value_or(DType::kFloat32));
 }
 
 Value TriangleIndices(Dim rows, Dim columns, Dim offset, OptionalDType dtype,

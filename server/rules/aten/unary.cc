@@ -15,7 +15,7 @@ struct UnaryRow {
 };
 
 using enum Promotion;
-using std::numbers::log10e, std::numbers::log2e, std::numbers::pi;
+using std::numbers::ln10, std::numbers::ln2, std::numbers::log2e, std::numbers::pi;
 
 constexpr UnaryRow kUnary[] = {
     {"abs", "Abs", kKeep},
@@ -150,8 +150,8 @@ void RegisterUnary(AtenRules& rules) {
   add("isreal", +[](Value x) { return Full(x.shape(), true, DType::kBool); });
   AddFloatFunctions(rules, {
                                {"rsqrt", [](Value x) { return Op("Reciprocal", {Sqrt(x)}); }},
-                               {"log2", [](Value x) { return Log(x) * log2e; }},
-                               {"log10", [](Value x) { return Log(x) * log10e; }},
+                               {"log2", [](Value x) { return Log(x) / ln2; }},
+                               {"log10", [](Value x) { return Log(x) / ln10; }},
                                {"exp2", [](Value x) { return Op("Pow", {Like(x, 2), x}); }},
                                {"frac", [](Value x) { return x - Trunc(x); }},
                                {"deg2rad", [](Value x) { return x * (pi / 180); }},
