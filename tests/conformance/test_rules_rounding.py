@@ -87,3 +87,37 @@ def test_rounded_quotients_of_half_floats(tmp_path):
         ]
 
     check(tmp_path, quotients, (torch.arange(-20, 20).half(), torch.tensor(0.1)), opsets=OPSETS)
+
+
+HALF = normal(2, 3, 64).half()
+LOWEST_ROWS = torch.tensor([[torch.finfo().min], [-1e9], [0]]).expand(3, 3).contiguous()
+BEYOND_FLOAT16 = {
+    "weight norm": (
+        lambda v, g: [torch._weight_norm(v * scale, g) for scale in (1e-4, 300)],
+        HALF[0],
+        HALF[1, :, :1].clone(),
+    ),
+    "scaled products": (
+        lambda x: (
+            torch.baddbmm(x[..., :1], x, x.mT, alpha=0.01),
+            torch.addmm(x[0, :, :1], x[0], x[0].T, alpha=0.01),
+        ),
+        HALF.abs() * 60,
+    ),
+    "scaled quotients": (lambda x: torch.addcdiv(x, x, x, value=1e4), HALF * 60),
+    "float32 mask": (
+        lambda x, mask: F.scaled_dot_product_attention(x, x, x, mask),
+        HALF[None],
+        LOWEST_ROWS,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BEYOND_FLOAT16)
+def test_steps_beyond_float16(tmp_path, name):
+    """ONNX Runtime would compute them in float32 of its own accord."""
+    function, *args = BEYOND_FLOAT16[name]
+    model = convert(export(tmp_path, function, tuple(args)), tmp_path / "model.onnx", 18)
+    reference = ReferenceEvaluator(str(model))
+    got = reference.run(None, dict(zip(reference.input_names, arrays(args), strict=True)))
+    assert_same(got, arrays(function(*args)))

@@ -92,14 +92,20 @@ Value PowerBySquaring(Value base, Value exponent) {
   return Cast(states[0], base.dtype());
 }
 
-Value AddProduct(Value self, Value a, Value b, Operand factor) {
+// A factor could take a half `a` out of range before `b` brings it back.
+Value AddTerm(std::string_view op, Value self, Value a, Value b, Operand factor) {
   const DType dtype = ResultType({self, a, b});
-  return Cast(self, dtype) + Cast(a, dtype) * ToTensor(factor, dtype) * Cast(b, dtype);
+  const DType wide = IsHalf(dtype) && FixedNumber(factor) != 1 ? DType::kFloat32 : dtype;
+  return Cast(Cast(self, wide) + Op(op, {Cast(a, wide) * ToTensor(factor, wide), Cast(b, wide)}),
+              dtype);
+}
+
+Value AddProduct(Value self, Value a, Value b, Operand factor) {
+  return AddTerm("Mul", self, a, b, factor);
 }
 
 Value AddQuotient(Value self, Value a, Value b, Operand factor) {
-  const DType dtype = ResultType({self, a, b});
-  return Cast(self, dtype) + Cast(a, dtype) * ToTensor(factor, dtype) / Cast(b, dtype);
+  return AddTerm("Div", self, a, b, factor);
 }
 
 Value FloatPower(Operand a, Operand b) {

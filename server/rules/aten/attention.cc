@@ -26,8 +26,10 @@ Value Attention(Value query, Value key, Value value, Value mask, double dropout,
                    dtype);
   // Scaling first keeps half-precision scores in range.
   Value scores = Op("MatMul", {query * factor, SwapAxes(key, -1, -2)});
-  const Value hidden = Like(query, -kInfinity);
-  const Value zero = Like(query, 0);
+  // In half precision, a float32 mask's lowest numbers would become minus infinity.
+  if (mask) scores = Cast(scores, PromoteTypes(dtype, mask.dtype()));
+  const Value hidden = Like(scores, -kInfinity);
+  const Value zero = Like(scores, 0);
   if (is_causal) {
     Require(!mask, "it takes a mask or is_causal, not both");
     scores =
@@ -37,9 +39,10 @@ Value Attention(Value query, Value key, Value value, Value mask, double dropout,
 
   // A query that sees no key gives zeros, not NaN. Deciding that on the mask lets layers share the
   // work.
-  const Value bias = mask.dtype() == DType::kBool ? Where(mask, zero, hidden) : Cast(mask, dtype);
+  const Value bias =
+      mask.dtype() == DType::kBool ? Where(mask, zero, hidden) : Cast(mask, scores.dtype());
   const Value blind = Equal(Reduce("ReduceMax", AtLeast1D(bias), {-1}, true), hidden);
-  const Value weights = Op("Softmax", {scores + Where(blind, zero, bias)});
+  const Value weights = Cast(Op("Softmax", {scores + Where(blind, zero, bias)}), dtype);
   return Op("MatMul", {weights, value}) * Cast(Not(blind), dtype);
 }
 

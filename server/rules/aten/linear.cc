@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "rules/aten/common.h"
@@ -9,7 +10,10 @@ namespace {
 
 // With beta at 0, torch ignores `self`, and so any NaN in it.
 Value AddMatMul(Value self, Value a, Value b, Operand beta, Operand alpha) {
-  const Value product = MatMul(a, b) * ToTensor(alpha, a.dtype());
+  const Value factor = ToTensor(alpha, a.dtype());
+  // Torch scales its sums before it rounds them, so they may be beyond float16 until then.
+  const bool shrinks = a.dtype() == DType::kFloat16 && std::abs(FixedNumber(alpha).value_or(1)) < 1;
+  const Value product = shrinks ? MatMul(a * factor, b) : MatMul(a, b) * factor;
   return FixedNumber(beta) == 0 ? product : product + self * ToTensor(beta, a.dtype());
 }
 

@@ -117,7 +117,9 @@ Value RmsNorm(Value x, const Dims& shape, Value weight, std::optional<double> ep
 Value WeightNorm(Value direction, Value length, int64_t axis) {
   Ints others = AxisRange(0, direction.rank());
   if (axis != -1) others.erase(others.begin() + NormalizeAxis(axis, direction.rank()));
-  return direction * (length / Sqrt(Reduce("ReduceSum", direction * direction, others, true)));
+  return InFloat(direction, length, [&](Value v, Value g) {
+    return v * (g / Sqrt(Reduce("ReduceSum", v * v, others, true)));
+  });
 }
 
 }  // namespace
