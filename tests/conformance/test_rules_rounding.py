@@ -121,3 +121,13 @@ def test_steps_beyond_float16(tmp_path, name):
     reference = ReferenceEvaluator(str(model))
     got = reference.run(None, dict(zip(reference.input_names, arrays(args), strict=True)))
     assert_same(got, arrays(function(*args)))
+
+
+def test_normalizing_float64(tmp_path):
+    def normalize(x, weight):
+        return F.layer_norm(x + 1e8, (3, 8), weight, weight), F.rms_norm(x * 1e30, (8,))
+
+    check(tmp_path, normalize, (normal(2, 3, 8).double(), normal(3, 8).double()), opsets=OPSETS)
+    nodes = onnx.load(tmp_path / "model23.onnx").graph.node
+    (rms,) = (node for node in nodes if node.op_type == "RMSNormalization")
+    assert onnx.helper.get_node_attr_value(rms, "stash_type") == onnx.TensorProto.DOUBLE

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "rules/aten/common.h"
 
@@ -109,9 +110,11 @@ Values NativeGroupNorm(Value x, Value weight, Value bias, Dim batch, Dim channel
 
 Value RmsNorm(Value x, const Dims& shape, Value weight, std::optional<double> epsilon) {
   if (x.size() == 0) return x;
-  return Op(
-      "RMSNormalization", {x, ParameterOr(weight, 1, shape, x.dtype())},
-      {{"axis", -std::ssize(shape)}, {"epsilon", epsilon.value_or(Epsilon(Widened(x).dtype()))}});
+  const DType wide = Widened(x).dtype();
+  return Op("RMSNormalization", {x, ParameterOr(weight, 1, shape, x.dtype())},
+            {{"axis", -std::ssize(shape)},
+             {"epsilon", epsilon.value_or(Epsilon(wide))},
+             {"stash_type", wide == DType::kFloat64 ? int{std::to_underlying(wide)} : Argument()}});
 }
 
 Value WeightNorm(Value direction, Value length, int64_t axis) {
@@ -129,8 +132,13 @@ Value LayerNorm(Value x, const Dims& shape, Value weight, Value bias, double eps
   RequireShape(x, Joined(Before(x.shape(), -std::ssize(shape)), shape), "input");
   RequireShape(bias, shape, "bias");
   if (x.size() == 0) return x;
-  return Op("LayerNormalization",
-            {x, ParameterOr(weight, 1, shape, x.dtype()), bias ? Cast(bias, x.dtype()) : bias},
+  weight = ParameterOr(weight, 1, shape, x.dtype());
+  if (bias) bias = Cast(bias, x.dtype());
+  if (x.dtype() == DType::kFloat64) {  // LayerNormalization has no float64 statistics.
+    const Value y = Standardized(x, AxisRange(-std::ssize(shape), 0), epsilon)[0] * weight;
+    return bias ? y + bias : y;
+  }
+  return Op("LayerNormalization", {x, weight, bias},
             {{"axis", -std::ssize(shape)}, {"epsilon", epsilon}});
 }
 
