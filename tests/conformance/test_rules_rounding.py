@@ -131,3 +131,27 @@ def test_normalizing_float64(tmp_path):
     nodes = onnx.load(tmp_path / "model23.onnx").graph.node
     (rms,) = (node for node in nodes if node.op_type == "RMSNormalization")
     assert onnx.helper.get_node_attr_value(rms, "stash_type") == onnx.TensorProto.DOUBLE
+
+
+EDGE_CASES = {
+    "shifts by numbers that wrap": (
+        lambda x, count: (x >> 257, x << 256, x >> count, torch.bitwise_right_shift(300, x)),
+        torch.tensor([0, 1, 100, 255], dtype=torch.uint8),
+        torch.tensor(258),
+    ),
+    "isclose without a tolerance": (
+        lambda x: torch.isclose(x[:, None], x, 0, 0),
+        torch.tensor([2**40, 2**40 + 1]),
+    ),
+    "celu with a large alpha": (lambda x: F.celu(x, 1e5), normal(9)),
+    "adaptive maximum of several NaN": (
+        lambda x: F.adaptive_max_pool2d(x, (1, 2), True),
+        torch.tensor([[[math.nan, 1, 2, 3, 3], [math.nan, math.nan, 0, 3, 1]]]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EDGE_CASES)
+def test_edge(tmp_path, name):
+    function, *args = EDGE_CASES[name]
+    check(tmp_path, function, tuple(args), opsets=OPSETS)

@@ -19,7 +19,7 @@ Value LeakyRelu(Value x, double slope) { return Op("LeakyRelu", {x}, {{"alpha", 
 
 Value Elu(Value x, double alpha, double scale, double input_scale) {
   if (input_scale == 1) return Op("Elu", {x}, {{"alpha", alpha}}) * scale;
-  return Where(Greater(x, 0), x, (Exp(x * input_scale) - 1) * alpha) * scale;
+  return Where(Greater(x, 0), x, Expm1(x * input_scale) * alpha) * scale;
 }
 
 Value Softplus(Value x, double beta, double threshold) {

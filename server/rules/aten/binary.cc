@@ -66,8 +66,8 @@ Value Shift(Operand a, Operand b, bool left) {
   constexpr int64_t kBits = 64;
   const DType dtype = ResultType({a, b});
   Require(IsInteger(dtype), "it needs integers");
-  const Value x = ToTensor(a, DType::kInt64);
-  const Value count = ToTensor(b, DType::kInt64);
+  const Value x = Cast(ToTensor(a, dtype), DType::kInt64);
+  const Value count = Cast(ToTensor(b, dtype), DType::kInt64);
   std::vector<int64_t> powers;
   for (int64_t i = 0; i < kBits; ++i) powers.push_back(static_cast<int64_t>(uint64_t{1} << i));
   const Value in_range = And(Greater(count, -1), Less(count, left ? kBits : kBits - 1));
@@ -89,8 +89,11 @@ Value IsClose(Value a, Value b, double relative, double absolute, bool equal_nan
   const Value x = Widened(ToFloat(a));
   const Value y = Widened(ToFloat(b));
   const Value error = Abs(x - y);
-  const Value close = Or(
-      Equal(a, b), And(Less(error, kInfinity), Not(Greater(error, Abs(y * relative) + absolute))));
+  Value close = Equal(a, b);
+  // Large integers that differ may be equal as floats.
+  if (relative != 0 || absolute != 0)
+    close =
+        Or(close, And(Less(error, kInfinity), Not(Greater(error, Abs(y * relative) + absolute))));
   return equal_nan ? Or(close, And(IsNaN(a), IsNaN(b))) : close;
 }
 

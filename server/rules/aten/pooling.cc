@@ -105,7 +105,7 @@ Value AdaptiveAvgPool(int64_t rank, Value self, const Dims& output_size) {
   });
 }
 
-// Taking the last axis first finds the first of equal maxima.
+// Taking the last axis first finds the first of equal maxima, and the last NaN.
 Values AdaptiveMaxPool(int64_t rank, Value x, const Ints& output_size) {
   const Ints counts = PerAxis(output_size, rank);
   const Dims plane = From(x.shape(), -rank);
@@ -116,7 +116,7 @@ Values AdaptiveMaxPool(int64_t rank, Value x, const Ints& output_size) {
     const int64_t axis = x.rank() - rank + i;
     const Value members = Bins(plane[i], counts[i]).members;
     const Value bins = Gather(x, axis, members);
-    const Value best = ArgExtreme("ArgMax", bins, Axis(axis + 1), true);
+    const Value best = ArgExtreme("ArgMax", bins, Axis(axis + 1), true, /*last_nan_wins=*/true);
     positions = Squeeze(TakeAlong(Gather(positions, axis, members), axis + 1, best), {axis + 1});
     x = Extreme("ReduceMax", bins, Ints{axis + 1}, false);
   }

@@ -173,12 +173,15 @@ Value Extreme(std::string_view op, Value x, OptionalAxes given, bool keep) {
              : extreme;
 }
 
-Value ArgExtreme(std::string_view op, Value x, std::optional<Axis> axis, bool keep) {
+Value ArgExtreme(std::string_view op, Value x, std::optional<Axis> axis, bool keep,
+                 bool last_nan_wins) {
   if (!axis || x.rank() == 0)
-    return Reshape(ArgExtreme(op, Flat(x), Axis(0), false), Dims(keep ? x.rank() : 0, 1));
-  const Attributes along = {{"axis", *axis}, {"keepdims", keep}};
+    return Reshape(ArgExtreme(op, Flat(x), Axis(0), false, last_nan_wins),
+                   Dims(keep ? x.rank() : 0, 1));
+  Attributes along = {{"axis", *axis}, {"keepdims", keep}};
   const Value position = Op(op, {x}, along);
   if (!IsFloat(x.dtype())) return position;
+  if (last_nan_wins) along.push_back({"select_last_index", 1});
   return AssumeNonNegative(Where(Any(IsNaN(x), {*axis}, keep),
                                  Op("ArgMax", {Cast(IsNaN(x), DType::kFloat32)}, along), position));
 }

@@ -51,7 +51,8 @@ Value Sum(Value x, OptionalAxes axes, bool keep, OptionalDType dtype = {});
 Value Mean(Value x, OptionalAxes given, bool keep, OptionalDType dtype = {});
 Value Any(Value x, const Ints& axes, bool keep);
 Value Extreme(std::string_view op, Value x, OptionalAxes given, bool keep);
-Value ArgExtreme(std::string_view op, Value x, std::optional<Axis> axis, bool keep);
+Value ArgExtreme(std::string_view op, Value x, std::optional<Axis> axis, bool keep,
+                 bool last_nan_wins = false);
 
 // cumulative.cc
 Value CumSum(Value x, Axis axis, OptionalDType dtype = {});
