@@ -12,12 +12,9 @@ Value Embedding(Value weight, Value indices, Dim /*padding_idx*/, bool /*scale_g
 }
 
 Value RenormRows(Value weight, Value given, double limit, double order) {
-  constexpr double kGuard = 1e-7;
   const Value indices = Flat(Cast(given, kInt64));
-  const Value rows = Gather(weight, 0, indices);
-  const Value norm = VectorNorm(rows, order, Ints{1}, true);
-  return ScatterRows(weight, 0, indices,
-                     rows * Where(Greater(norm, limit), limit / (norm + kGuard), 1), "none");
+  return ScatterRows(weight, 0, indices, Renorm(Gather(weight, 0, indices), order, Axis(0), limit),
+                     "none");
 }
 
 // Padding, and whatever follows the last offset, go to a spare bag.

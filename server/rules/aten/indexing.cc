@@ -26,6 +26,14 @@ Value NonZero(Value self) {
   return Slice(positions, 1, 0, self.rank());
 }
 
+Values NonZeroByAxis(Value self) {
+  const Value positions = Op("NonZero", {Cast(AtLeast1D(self), DType::kBool)});
+  Values parts;
+  for (int64_t axis = 0; axis < AtLeast1D(self).rank(); ++axis)
+    parts.push_back(Select(positions, 0, axis));
+  return parts;
+}
+
 // A mask stands for one index tensor for each of its axes.
 Values WithoutMasks(const Values& indices) {
   Values expanded;
@@ -36,9 +44,7 @@ Values WithoutMasks(const Values& indices) {
     }
     if (index.rank() == 0)
       Refuse("a 0-d mask is not supported as an index; unsqueeze it and the tensor");
-    const Value positions = Op("NonZero", {Cast(index, DType::kBool)});
-    for (int64_t axis = 0; axis < index.rank(); ++axis)
-      expanded.push_back(Select(positions, 0, axis));
+    for (const Value positions : NonZeroByAxis(index)) expanded.push_back(positions);
   }
   return expanded;
 }
@@ -68,21 +74,9 @@ Value MaskedSelect(Value self, Value mask) {
   return Index(Flat(Expand(self, shape)), {Flat(Expand(mask, shape))});
 }
 
-Value MaskedIndex(Value self, Value mask, Values indices, Operand fill) {
-  for (int64_t axis = 0; Value& index : indices) {
-    if (index) index = Clamp(index, -self.dim(axis), self.dim(axis) - 1);
-    ++axis;
-  }
+Value MaskedIndex(Value self, Value mask, const Values& indices, Operand fill) {
   if (self.size() == 0) Refuse("it has nothing to index");
-  return Where(mask, Index(self, indices), ToTensor(fill, self.dtype()));
-}
-
-Values NonZeroByAxis(Value self) {
-  const Value positions = Op("NonZero", {Cast(AtLeast1D(self), DType::kBool)});
-  Values parts;
-  for (int64_t axis = 0; axis < AtLeast1D(self).rank(); ++axis)
-    parts.push_back(Select(positions, 0, axis));
-  return parts;
+  return Where(mask, Index(self, ClampIndices(self, indices)), ToTensor(fill, self.dtype()));
 }
 
 Value NonZeroStatic(Value self, Dim size, int64_t fill) {
@@ -144,6 +138,14 @@ MergedIndex MergeIndices(Value self, const Values& given) {
   const Dims shape = Joined(Joined(Before(grouped.shape(), place), {merged}),
                             From(grouped.shape(), place + count));
   return {Reshape(grouped, shape), place, AssumeNonNegative(position), others};
+}
+
+Values ClampIndices(Value self, Values indices) {
+  for (int64_t axis = 0; Value& index : indices) {
+    if (index) index = Clamp(index, -self.dim(axis), self.dim(axis) - 1);
+    ++axis;
+  }
+  return indices;
 }
 
 Value TakeAlong(Value x, int64_t axis, Value indices) {

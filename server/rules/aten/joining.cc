@@ -61,8 +61,7 @@ Value VStack(const Values& parts) {
 }
 
 Value DStack(const Values& parts) {
-  return CatAfter(parts, 2,
-                  [](Value x) { return x.rank() < 3 ? Unsqueeze(WithRank(x, 2), {2}) : x; });
+  return CatAfter(parts, 2, [](Value x) { return AtLeast(x, 3); });
 }
 
 Value ColumnStack(const Values& parts) {

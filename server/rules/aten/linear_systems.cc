@@ -89,8 +89,7 @@ Value Determinant(Value a) { return ReduceLast("ReduceProd", DeterminantFactors(
 
 Values SignAndLogDeterminant(Value a) {
   const Value factors = DeterminantFactors(a);
-  const Value signs = Cast(Greater(factors, 0), a.dtype()) - Cast(Less(factors, 0), a.dtype());
-  return {ReduceLast("ReduceProd", signs), ReduceLast("ReduceSum", Log(Abs(factors)))};
+  return {ReduceLast("ReduceProd", Sign(factors)), ReduceLast("ReduceSum", Log(Abs(factors)))};
 }
 
 Value LogDeterminant(Value a) {

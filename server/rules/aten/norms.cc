@@ -36,14 +36,6 @@ Value Distance(Value a, Value b, double order) {
   return VectorNorm(x - y, order, std::nullopt, false);
 }
 
-Value Renorm(Value x, double order, Axis axis, double limit) {
-  constexpr double kGuard = 1e-7;
-  Ints others = AxisRange(0, x.rank());
-  others.erase(others.begin() + NormalizeAxis(axis, x.rank()));
-  const Value norm = VectorNorm(x, order, others, true);
-  return x * Where(Greater(norm, limit), limit / (norm + kGuard), 1);
-}
-
 Value CosineSimilarity(Value a, Value b, int64_t axis, double epsilon) {
   return InFloat(a, b, [&](Value x, Value y) {
     const Dims shape = BroadcastShape({x, y});
@@ -76,6 +68,14 @@ Value PairDistances(Value x, double order) {
 }
 
 }  // namespace
+
+Value Renorm(Value x, double order, Axis axis, double limit) {
+  constexpr double kGuard = 1e-7;
+  Ints others = AxisRange(0, x.rank());
+  others.erase(others.begin() + NormalizeAxis(axis, x.rank()));
+  const Value norm = VectorNorm(x, order, others, true);
+  return x * Where(Greater(norm, limit), limit / (norm + kGuard), 1);
+}
 
 Value VectorNorm(Value self, double order, OptionalAxes given, bool keep, OptionalDType dtype) {
   const DType result = dtype.value_or(self.dtype());

@@ -1,5 +1,3 @@
-
-
 #include "rules/aten/common.h"
 
 namespace opsmith {
@@ -22,9 +20,9 @@ Value Variance(Value x, OptionalAxes given, std::optional<double> correction, bo
 
 Value Prod(Value self, std::optional<Axis> axis, bool keep, OptionalDType dtype) {
   const Value x = Summable(self, dtype);
-  if (x.dtype() == DType::kBool)
-    return Not(Any(Not(x), axis ? AxesOf(x, {*axis}) : AxisRange(0, x.rank()), keep));
-  return Reduce("ReduceProd", x, axis ? AxesOf(x, {*axis}) : AxisRange(0, x.rank()), keep);
+  const Ints axes = axis ? AxesOf(x, {*axis}) : AxisRange(0, x.rank());
+  if (x.dtype() == DType::kBool) return Not(Any(Not(x), axes, keep));
+  return Reduce("ReduceProd", x, axes, keep);
 }
 
 Value NanSum(Value x, OptionalAxes axes, bool keep, OptionalDType dtype) {

@@ -135,13 +135,9 @@ Value IndexPut(Value self, const Values& indices, Value given, bool accumulates)
   return Transpose(Reshape(written, grouped), inverse);
 }
 
-Value MaskedAccumulate(Value self, Value mask, Values indices, Value values) {
+Value MaskedAccumulate(Value self, Value mask, const Values& indices, Value values) {
   if (self.size() == 0) return self;
-  for (int64_t axis = 0; Value& index : indices) {
-    if (index) index = Clamp(index, -self.dim(axis), self.dim(axis) - 1);
-    ++axis;
-  }
-  return IndexPut(self, indices, Where(mask, values, 0), true);
+  return IndexPut(self, ClampIndices(self, indices), Where(mask, values, 0), true);
 }
 
 Value Put(Value self, Value index, Value source, bool accumulates) {

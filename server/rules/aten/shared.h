@@ -15,6 +15,7 @@ using OptionalAxes = const std::optional<Ints>&;
 using OptionalDType = std::optional<DType>;
 
 // unary.cc
+Value Sign(Value x);
 Value Trunc(Value x);
 Value IsInf(Value x);
 Value SignBit(Value x);
@@ -60,6 +61,7 @@ Value CumProd(Value x, Axis axis, OptionalDType dtype = {});
 
 // norms.cc
 Value VectorNorm(Value self, double order, OptionalAxes given, bool keep, OptionalDType dtype = {});
+Value Renorm(Value x, double order, Axis axis, double limit);
 Value PairwiseDistance(Value a, Value b, double order, double epsilon, bool keep);
 
 // sorting.cc
@@ -67,6 +69,7 @@ Values Sort(Value self, Axis axis, bool descending);
 Value SearchSorted(Value sorted, Value values, bool right);
 
 // views.cc
+Value AtLeast(Value self, int64_t rank);
 Value Diagonal(Value self, int64_t offset, Axis row, Axis column);
 Value AsStrided(Value self, const Dims& shape, const Dims& strides, std::optional<Dim> offset);
 
@@ -92,6 +95,7 @@ struct MergedIndex {
   Ints order;  // Of the axes, before they were merged.
 };
 MergedIndex MergeIndices(Value self, const Values& given);
+Values ClampIndices(Value self, Values indices);
 // `indices` has the shape of the result.
 Value TakeAlong(Value x, int64_t axis, Value indices);
 

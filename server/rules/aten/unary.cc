@@ -57,12 +57,6 @@ Value Square(Value x) {
   return x * x;
 }
 
-// ONNX's Sign leaves NaN open; torch gives 0.
-Value Sign(Value x) {
-  return x.dtype() == DType::kBool ? x
-                                   : Cast(Greater(x, 0), x.dtype()) - Cast(Less(x, 0), x.dtype());
-}
-
 Value IsFinite(Value x) { return Not(Or(IsInf(x), IsNaN(x))); }
 
 Value BitwiseNot(Value x) { return x.dtype() == DType::kBool ? Not(x) : Op("BitwiseNot", {x}); }
@@ -110,6 +104,12 @@ Values Frexp(Value self) {
 }
 
 }  // namespace
+
+// ONNX's Sign leaves NaN open; torch gives 0.
+Value Sign(Value x) {
+  return x.dtype() == DType::kBool ? x
+                                   : Cast(Greater(x, 0), x.dtype()) - Cast(Less(x, 0), x.dtype());
+}
 
 Value Trunc(Value x) {
   return IsFloat(x.dtype()) ? Where(Less(x, 0), Op("Ceil", {x}), Floor(x)) : x;

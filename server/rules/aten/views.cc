@@ -122,12 +122,12 @@ Value ViewAsDType(Value self, DType dtype) {
   return Cast(self, dtype);
 }
 
+}  // namespace
+
 // A third axis goes last.
 Value AtLeast(Value self, int64_t rank) {
   return rank == 3 && self.rank() < 3 ? Unsqueeze(WithRank(self, 2), {2}) : WithRank(self, rank);
 }
-
-}  // namespace
 
 Value Diagonal(Value self, int64_t offset, Axis row, Axis column) {
   const Value planes = MoveDims(self, {row, column}, {-2, -1});
