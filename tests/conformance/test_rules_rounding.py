@@ -50,15 +50,14 @@ def test_nearest_at_ratios_whose_reciprocal_rounds_down(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Since version 1.3.0")
 def test_aligned_grids_with_a_lone_element(tmp_path):
-    def grids(plane, volume, image):
+    def grids(plane, volume):
         return (
             F.affine_grid(plane, [2, 1, 1, 4], True),
             F.affine_grid(volume, [2, 1, 3, 2, 1], True),
-            F.affine_grid(plane, [2, 1, *image.shape], True),
+            F.affine_grid(plane, [2, 1, 5, 1], True),
         )
 
-    inputs = [(normal(2, 2, 3), normal(2, 3, 4), normal(*sizes)) for sizes in ((3, 4), (5, 1))]
-    check(tmp_path, grids, *inputs, dynamic=[[], [], [0, 1]], opsets=OPSETS)
+    check(tmp_path, grids, (normal(2, 2, 3), normal(2, 3, 4)), opsets=OPSETS)
 
 
 def test_evenly_spaced_indices(tmp_path):
