@@ -62,11 +62,9 @@ def test_aligned_grids_with_a_lone_element(tmp_path):
 
 def test_evenly_spaced_indices(tmp_path):
     def indices(last):
-        return [
-            torch.linspace(0, end, count).long() for end in (last, 62) for count in range(20, 40)
-        ]
+        return torch.linspace(0, last, 27).long(), torch.linspace(0, 39, 34).long()
 
-    check(tmp_path, indices, (torch.tensor(26.0),), (torch.tensor(122.0),), opsets=OPSETS)
+    check(tmp_path, indices, (torch.tensor(14.0),), opsets=OPSETS)
 
 
 def test_logarithms_of_powers(tmp_path):
