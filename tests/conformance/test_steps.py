@@ -71,3 +71,8 @@ def test_step(tmp_path, version, lowest, op, operands, attributes):
     check_step(
         tmp_path, op, version, lowest, [X, *operands], attributes, outputs=2 if op == "Split" else 1
     )
+
+
+@pytest.mark.parametrize("axes", [ints(2, 0), ints(-2, 0)])
+def test_squeeze_of_unsorted_axes(tmp_path, axes):
+    check_step(tmp_path, "Squeeze", 13, 7, [X[:1, :, :1], axes])

@@ -17,12 +17,12 @@ Results AxisBelow11(const OnnxNode& node, Value x, int64_t axis) {
   return node.Previous(node.inputs, {{"axis", axis < 0 ? NormalizeAxis(axis, x.rank()) : axis}});
 }
 
-Value AxesBelow11(const OnnxNode& node, Value x, const std::optional<Ints>& axes) {
-  if (!axes || std::ranges::all_of(*axes, [](int64_t axis) { return axis >= 0; }))
-    return node.Previous({x}, {{"axes", node.attribute("axes")}});
-  return node.Previous(
-      {x},
-      {{"axes", NormalizeAxes(*axes, x.rank() + (node.Is("Unsqueeze") ? std::ssize(*axes) : 0))}});
+Value AxesBelow11(const OnnxNode& node, Value x, std::optional<Ints> axes) {
+  if (!axes) return node.Previous({x});
+  if (std::ranges::any_of(*axes, [](int64_t axis) { return axis < 0; }))
+    axes = NormalizeAxes(*axes, x.rank() + (node.Is("Unsqueeze") ? std::ssize(*axes) : 0));
+  std::ranges::sort(*axes);  // The shape inference of Squeeze-1 relies on it.
+  return node.Previous({x}, {{"axes", *axes}});
 }
 
 Ints FixedAxes(const OnnxNode& node) {
