@@ -32,3 +32,11 @@ def test_sign_of_integers(tmp_path):
 def test_where_ignores_the_other_branch(tmp_path, values):
     condition = np.array([True, False]).reshape(2, 1, 1)
     check_step(tmp_path, "Where", 16, 7, [condition, values[:, None], values], fed=3, dynamic=True)
+
+
+@pytest.mark.parametrize(
+    ("base", "exponent"),
+    [(ints(3037000499, -94906267), np.array(2)), (ints(2097151, -3), ints([3]))],
+)
+def test_power_of_integers_keeps_every_digit(tmp_path, base, exponent):
+    check_step(tmp_path, "Pow", 15, 7, [base, exponent])

@@ -3,6 +3,7 @@
 
 #include "builder/ops.h"
 #include "rules/onnx/families.h"
+#include "rules/onnx/numbers.h"
 
 namespace opsmith {
 namespace {
@@ -54,7 +55,7 @@ Value Pow(const OnnxNode& /*node*/, Value x, Value exponent) {
   const std::optional<double> power = FixedNumber(exponent);
   if ((power != 2 && power != 3) || exponent.rank() > x.rank())
     Refuse("Pow is to be avoided, and only a square or a cube can be decomposed");
-  return power == 2 ? x * x : x * x * x;
+  return PositivePower(x, power == 2 ? 2 : 3);
 }
 
 Value Flatten(const OnnxNode& node, Value x) { return Reshape(x, node.result_shape()); }

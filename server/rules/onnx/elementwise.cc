@@ -5,6 +5,7 @@
 
 #include "builder/ops.h"
 #include "rules/onnx/families.h"
+#include "rules/onnx/numbers.h"
 
 namespace opsmith {
 namespace {
@@ -103,8 +104,13 @@ Value IntegerMod(const OnnxNode& /*node*/, Value a, Value b, bool truncates) {
 Value PowBelow12(const OnnxNode& node, Value base, Value exponent) {
   const DType dtype = base.dtype();
   const std::optional<double> fixed = FixedNumber(exponent);
-  const bool fits = exponent.dtype() == dtype || (fixed && std::abs(*fixed) < 0x1p53 &&
-                                                  FixedNumber(Cast(exponent, dtype)) == fixed);
+  const bool is_small = fixed && std::abs(*fixed) < 0x1p53;
+  if (IsInteger(dtype) && is_small && *fixed >= 1 && *fixed == std::floor(*fixed)) {
+    const Value power = PositivePower(base, static_cast<int64_t>(*fixed));
+    return exponent.rank() == 0 ? power : WithRank(power, std::ssize(node.result_shape()));
+  }
+  const bool fits =
+      exponent.dtype() == dtype || (is_small && FixedNumber(Cast(exponent, dtype)) == fixed);
   const DType common = IsFloat(dtype) && fits ? dtype : DType::kFloat64;
   return Cast(node.Previous({Cast(base, common), Cast(exponent, common)}), dtype);
 }
