@@ -8,6 +8,7 @@ EDGES = np.array([*SIZES, *np.negative(SIZES), np.nan, *normal(50)], np.float32)
 
 STEPS = [
     *[(op, 9, {}) for op in ["Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Sign"]],
+    ("Gelu", 20, {}),
     ("Round", 11, {}),
     ("ThresholdedRelu", 10, {"alpha": 0.5}),
     ("Shrink", 9, {"lambd": 1.5, "bias": 0.25}),

@@ -12,7 +12,7 @@ namespace {
 
 // In the forms that ONNX Runtime fuses again.
 Value Gelu(const OnnxNode& /*node*/, Value x, std::string_view approximate) {
-  if (approximate == "none") return x * (Op("Erf", {x / std::numbers::sqrt2}) + 1) * 0.5;
+  if (approximate == "none") return x * 0.5 * (Op("Erf", {x / std::numbers::sqrt2}) + 1);
   Require(approximate == "tanh", "'{}' is not an approximation of Gelu", approximate);
   constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return x * 0.5 *
