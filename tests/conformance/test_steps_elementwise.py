@@ -41,3 +41,8 @@ def test_where_ignores_the_other_branch(tmp_path, values):
 )
 def test_power_of_integers_keeps_every_digit(tmp_path, base, exponent):
     check_step(tmp_path, "Pow", 15, 7, [base, exponent])
+
+
+@pytest.mark.parametrize("bounds", [[np.array(0, np.float32)], [None, np.array(0, np.float32)]])
+def test_a_missing_bound_clips_infinity(tmp_path, bounds):
+    check_step(tmp_path, "Clip", 13, 7, [EDGES, *bounds], fed=3)

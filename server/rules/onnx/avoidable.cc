@@ -80,13 +80,11 @@ Value Sigmoid(const OnnxNode& /*node*/, Value x) {
 }
 
 Value Clip(const OnnxNode& node, Value x, Value lowest, Value highest) {
-  const auto bound = [&](std::string_view name, Value input) {
-    const Argument* number = Find(node.attributes, name);
-    return number == nullptr ? input : Like(x, number->AsDouble());
+  const auto bound = [&](std::string_view name, Value input, int sign) {
+    const Argument& number = node.attribute(name);
+    return number.is_none() ? BoundOrExtreme(input, x, sign) : Like(x, number.AsDouble());
   };
-  if (const Value floor = bound("min", lowest)) x = Op("Max", {x, floor});
-  if (const Value ceiling = bound("max", highest)) x = Op("Min", {x, ceiling});
-  return x;
+  return ClipByExtrema(x, bound("min", lowest, -1), bound("max", highest, 1));
 }
 
 // Also LogSoftmax.

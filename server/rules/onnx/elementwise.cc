@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "builder/ops.h"
@@ -82,8 +81,7 @@ Value IsNaN(const OnnxNode& /*node*/, Value x) {
 
 Value IsInf(const OnnxNode& /*node*/, Value x, bool negative, bool positive) {
   x = Widened(x);
-  const double largest = x.dtype() == DType::kFloat64 ? std::numeric_limits<double>::max()
-                                                      : std::numeric_limits<float>::max();
+  const double largest = LargestFloat(x.dtype());
   return Or(Less(x, negative ? -largest : -kInfinity), Greater(x, positive ? largest : kInfinity));
 }
 
@@ -116,18 +114,12 @@ Value PowBelow12(const OnnxNode& node, Value base, Value exponent) {
 }
 
 Value ClipBelow11(const OnnxNode& node, Value x, Value low, Value high) {
-  const auto bound = [](Value given) {
-    return AsFloatAttribute(given) ? Argument(*AsFloatAttribute(given)) : Argument();
-  };
-  const bool open_ends_agree =
-      x.dtype() == DType::kFloat32;  // A missing bound is float32's extreme.
-  const bool ordered = !low || !high || AsFloatAttribute(low) <= AsFloatAttribute(high);
-  if (ordered && (AsFloatAttribute(low) || (!low && open_ends_agree)) &&
-      (AsFloatAttribute(high) || (!high && open_ends_agree))) {
-    return node.Previous({x}, {{"min", bound(low)}, {"max", bound(high)}});
-  }
-  if (low) x = Op("Max", {x, low});
-  return high ? Op("Min", {x, high}) : x;
+  low = BoundOrExtreme(low, x, -1);
+  high = BoundOrExtreme(high, x, 1);
+  const std::optional<double> min = AsFloatAttribute(low);
+  const std::optional<double> max = AsFloatAttribute(high);
+  if (min && max && *min <= *max) return node.Previous({x}, {{"min", *min}, {"max", *max}});
+  return ClipByExtrema(x, low, high);
 }
 
 Value ClipFrom11(const OnnxNode& node, Value x, double low, double high) {
