@@ -98,3 +98,11 @@ def test_stft_of_complex_numbers(compute):
     spectra = np.fft.fft(frames * window)
     want = np.stack([spectra.real, spectra.imag], -1).astype(np.float32)
     assert_same(compute("STFT", 17, 11, [x, np.array(4), window], onesided=0), [want])
+
+
+@pytest.mark.parametrize("opset", [7, 14])
+def test_batch_normalization_of_halves_with_float_parameters(compute, opset):
+    x, parameters = normal(2, 3, 4).astype(np.float16), [np.abs(normal(3)) for _ in range(4)]
+    scale, bias, mean, variance = (vector[:, None] for vector in parameters)
+    want = (x - mean) / np.sqrt(variance + 1e-5) * scale + bias
+    assert_same(compute("BatchNormalization", 15, opset, [x, *parameters]), [want.astype(x.dtype)])

@@ -20,7 +20,7 @@ void RegisterCompatibleChanges(OnnxSteps& steps) {
       "Transpose",
       13);
   steps.Compatible("Add CumSum Div Identity Mul Relu Sub", 14);
-  steps.Compatible("BatchNormalization Pow", 15);
+  steps.Compatible("Pow", 15);
   steps.Compatible("GreaterOrEqual Identity If LeakyRelu LessOrEqual Loop PRelu Scan Where", 16);
   steps.Compatible("OptionalHasElement", 18);
   steps.Compatible("Cast CastLike Equal Identity If Loop Reshape Scan Shape Size", 19);

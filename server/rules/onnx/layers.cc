@@ -1,36 +1,33 @@
-// Steps of normalization and matrix products.
+// Steps of BatchNormalization and Gemm.
 
 #include <algorithm>
+#include <span>
 
-#include "builder/geometry.h"
 #include "builder/ops.h"
 #include "rules/onnx/families.h"
 
 namespace opsmith {
 namespace {
 
-// In the form that ONNX Runtime fuses again.
-Results LayerNormalization(const OnnxNode& node, Value self, Value scale, Value bias, Axis axis,
-                           double epsilon, int64_t stash_type) {
-  const Value x = Widened(self);
-  const Ints axes = AxisRange(axis - x.rank(), 0);
-  const auto mean = [&](Value value) {
-    return Op("ReduceMean", {value, SizeVector(ToDims(axes))});
-  };
-  const Value centered = x - mean(x);
-  const Value deviation = Sqrt(mean(Op("Pow", {centered, Like(x, 2)})) + epsilon);
-  const Value scaled = Cast(centered / deviation, self.dtype()) * scale;
-  const Value y = bias ? scaled + bias : scaled;
-  if (node.output_count == 1) return y;
-  return {y, Cast(mean(x), DTypeFromOnnx(stash_type)),
-          Cast(Op("Reciprocal", {deviation}), DTypeFromOnnx(stash_type))};
+// The version before takes its first `count` operands in one dtype.
+Results InOneDType(const OnnxNode& node, size_t count) {
+  Values operands = node.inputs;
+  const std::span shared = std::span(operands).first(count);
+  const Type own = {operands.front().dtype()};
+  if (std::ranges::none_of(shared, [&](Value x) { return Contradicts({x.dtype()}, own); }))
+    return node.Previous(operands);
+  const bool has_double = std::ranges::contains(shared, DType::kFloat64, &Value::dtype);
+  for (Value& x : shared) x = Cast(x, has_double ? DType::kFloat64 : DType::kFloat32);
+  Results results = node.Previous(operands);
+  results.front() = Cast(results.front(), own.dtype);
+  return results;
 }
 
 // Only inference means the same on both sides of these changes.
 Value InferenceOnly(const OnnxNode& node, bool down) {
   if (node.output_count > 1)
     Refuse("BatchNormalization in training mode cannot change its version");
-  return down ? node.Previous(node.inputs) : node.Next(node.inputs);
+  return down ? InOneDType(node, node.inputs.size()) : node.Next(node.inputs);
 }
 
 Value GemmBelow11(const OnnxNode& node, Value a, Value b, Value c) {
@@ -40,7 +37,8 @@ Value GemmBelow11(const OnnxNode& node, Value a, Value b, Value c) {
 }  // namespace
 
 void RegisterLayerSteps(OnnxSteps& steps) {
-  steps.Down("LayerNormalization", 17, {"axis", "epsilon", "stash_type"}, LayerNormalization);
+  steps.Down("BatchNormalization", 15, {},
+             [](const OnnxNode& node) { return InOneDType(node, 3); });
   for (const int version : {9, 14}) {
     steps.Down("BatchNormalization", version, {},
                [](const OnnxNode& node) { return InferenceOnly(node, true); });

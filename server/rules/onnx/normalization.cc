@@ -18,7 +18,21 @@ Value Stashed(Value x, int64_t stash_type) {
   return DTypeFromOnnx(stash_type) == DType::kFloat64 ? Cast(x, DType::kFloat64) : Widened(x);
 }
 
-// In the form that ONNX Runtime fuses again.
+// This and the next are in the forms that ONNX Runtime fuses again.
+Results LayerNormalization(const OnnxNode& node, Value self, Value scale, Value bias, Axis axis,
+                           double epsilon, int64_t stash_type) {
+  const Value x = Widened(self);
+  const Ints axes = AxisRange(axis - x.rank(), 0);
+  const Value mean = Mean(x, axes);
+  const Value centered = x - mean;
+  const Value deviation = Sqrt(MeanSquare(centered, axes) + epsilon);
+  const Value scaled = Cast(centered / deviation, self.dtype()) * scale;
+  const Value y = bias ? scaled + bias : scaled;
+  if (node.output_count == 1) return y;
+  const DType stash = DTypeFromOnnx(stash_type);
+  return {y, Cast(mean, stash), Cast(Op("Reciprocal", {deviation}), stash)};
+}
+
 Value RmsNormalization(const OnnxNode& node, Value self, Value scale, Axis axis, double epsilon,
                        int64_t stash_type) {
   const Value x = Stashed(self, stash_type);
@@ -75,6 +89,7 @@ Value GroupNormalizationAs21(const OnnxNode& node, Value x, Value scale, Value b
 }  // namespace
 
 void RegisterNormalizationSteps(OnnxSteps& steps) {
+  steps.Down("LayerNormalization", 17, {"axis", "epsilon", "stash_type"}, LayerNormalization);
   steps.Down("RMSNormalization", 23, {"axis", "epsilon", "stash_type"}, RmsNormalization);
   steps.Down("MeanVarianceNormalization", 9, {"axes"}, MeanVarianceNormalization);
   steps.Down("GroupNormalization", 21, {"num_groups", "epsilon", "stash_type"}, GroupNormalization);
