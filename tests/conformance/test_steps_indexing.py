@@ -166,3 +166,14 @@ def test_scan_over_a_batch(tmp_path):
     totals = start[:, None] + X.cumsum(1)
     source = write(tmp_path, inputs, [scan], "last all", 8)
     check_graph(source, 7, [([start, X], [totals[:, -1], -totals])])
+
+
+def test_loop_without_states(tmp_path):
+    body = block(
+        [typed("i", "int64"), typed("goes_on", "bool")],
+        [node("Gather", ["x", "i"], "row")],
+        "goes_on row",
+    )
+    loop = node("Loop", ["count", None], "rows", body=body)
+    inputs = [typed("x", "float32", 3, 4, 5), typed("count", "int64")]
+    check_graph(write(tmp_path, inputs, [loop], "rows"), 7, [([X, np.array(2)], [X[:2]])])

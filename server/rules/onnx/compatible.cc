@@ -8,7 +8,7 @@ namespace opsmith {
 
 void RegisterCompatibleChanges(OnnxSteps& steps) {
   steps.Compatible("Cast Flatten Gemm Greater Less MatMul PRelu", 9);
-  steps.Compatible("Conv Equal Loop LpPool MaxUnpool NonMaxSuppression", 11);
+  steps.Compatible("Conv Equal LpPool MaxUnpool NonMaxSuppression", 11);
   steps.Compatible("Clip Max Min ReduceMax ReduceMin", 12);
   steps.Compatible(
       "Abs Add ArgMax ArgMin Cast Ceil Clip Concat DepthToSpace Div Dropout Equal Erf Exp Expand "

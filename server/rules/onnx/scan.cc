@@ -1,4 +1,4 @@
-// Steps of Scan.
+// Steps of Scan and Loop.
 
 #include <ranges>
 
@@ -141,9 +141,29 @@ Results ScanEachItem(const OnnxNode& node, Value lengths) {
   return Values(results.begin() + 1, results.end());
 }
 
+// Before 11, a Loop has at least one state.
+Results LoopBelow11(const OnnxNode& node) {
+  if (node.inputs.size() > 2) return node.Previous(node.inputs);
+  Builder& builder = Builder::Current();
+  const Block& body = *node.attribute("body").AsBlock();
+  const Value idle = SizeScalar(0);
+  Block* with_state = builder.InBlock([&] {
+    Values inputs;
+    for (const Value input : body.inputs) inputs.push_back(builder.Input(input->facts));
+    const Value state = builder.Input({idle.type()});
+    Values outputs = Inliner().Inline(body, inputs);
+    outputs.insert(outputs.begin() + 1, state);
+    return outputs;
+  });
+  const Values results = Ops("Loop", node.output_count + 1, {node.input(0), node.input(1), idle},
+                             {{"body", with_state}});
+  return Values(results.begin() + 1, results.end());
+}
+
 }  // namespace
 
 void RegisterScanSteps(OnnxSteps& steps) {
+  steps.Down("Loop", 11, {}, LoopBelow11);
   steps.Down("Scan", 11, {}, ScanBelow11);
   steps.Down("Scan", 9, {}, ScanAsLoop);
   steps.Up("Scan", 9, {}, ScanEachItem);
