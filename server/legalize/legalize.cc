@@ -84,7 +84,11 @@ class Legalizer {
           "{} is to be avoided, and has no exact decomposition; cut the model before it, or allow "
           "it",
           op);
-    if (versions.front() <= kMinOpset) return Apply(first->down, call, call.schema->version, facts);
+    if (versions.front() <= kMinOpset) {
+      // Its decomposition does not know what the operator meant before the lowest target.
+      if (call.schema->version < FindSchema(op, kMinOpset)->version) return StepUp(call, facts);
+      return Apply(first->down, call, call.schema->version, facts);
+    }
     try {
       return StepDown(call, facts, versions.front() - 1);
     } catch (const Refusal& refusal) {

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import onnx.parser
 import pytest
 
 from harness import assert_same, convert, run
@@ -106,3 +107,12 @@ def test_batch_normalization_of_halves_with_float_parameters(compute, opset):
     scale, bias, mean, variance = (vector[:, None] for vector in parameters)
     want = (x - mean) / np.sqrt(variance + 1e-5) * scale + bias
     assert_same(compute("BatchNormalization", 15, opset, [x, *parameters]), [want.astype(x.dtype)])
+
+
+def test_avoided_prelu_of_opset_6_has_a_slope_for_each_channel(tmp_path):
+    text = """<ir_version: 3, opset_import: ["": 6]>
+        g (float[2, 3, 3] x, float[3] slope) => (float[2, 3, 3] y) { y = PRelu(x, slope) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "source.onnx")
+    model = convert(tmp_path / "source.onnx", tmp_path / "model.onnx", 13, "--avoid-op", "PRelu")
+    x, slope = normal(2, 3, 3), normal(3)
+    assert_same(run(model, 13, [x, slope]), [np.where(x < 0, x * slope[:, None], x)])
