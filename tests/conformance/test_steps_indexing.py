@@ -62,6 +62,7 @@ STEPS = [
     ("OneHot", 9, 7, [ints(0, 3, 4), ints(4), X[0, 0, :2]], {}, DYNAMIC),
     ("Compress", 11, 7, [X, np.array([True, False, True])], {"axis": -1}, {"fed": 2}),
     ("Compress", 9, 7, [X, np.array([False, False])], {}, {"fed": 2}),
+    ("Flatten", 13, 7, [HUGE.reshape(2, 7, 1)], {"axis": 2}, DYNAMIC),
     ("NonZero", 13, 7, [TIES], {}, {}),
     ("EyeLike", 22, 7, [TIES], {"k": -1, "dtype": 7}, DYNAMIC),
     ("ReverseSequence", 10, 7, [X, ints(3, 1, 2, 3)], {}, {"fed": 2}),

@@ -7,7 +7,7 @@
 namespace opsmith {
 
 void RegisterCompatibleChanges(OnnxSteps& steps) {
-  steps.Compatible("Cast Flatten Gemm Greater Less MatMul PRelu", 9);
+  steps.Compatible("Cast Gemm Greater Less MatMul PRelu", 9);
   steps.Compatible("Conv Equal LpPool MaxUnpool NonMaxSuppression", 11);
   steps.Compatible("Clip Max Min ReduceMax ReduceMin", 12);
   steps.Compatible(

@@ -35,6 +35,12 @@ Value ReshapeBelow14(const OnnxNode& node, Value x, Value shape, bool allow_zero
   return result;
 }
 
+// Before 9, Flatten takes only floats.
+Value FlattenBelow9(const OnnxNode& node, Value x) {
+  if (IsFloat(x.dtype()) || x.dtype() == DType::kUnknown) return node.Previous({x});
+  return Reshape(x, node.result_shape());
+}
+
 Value ShapeBelow15(const OnnxNode& node, Value x, int64_t start, std::optional<int64_t> end) {
   const Value shape = node.Previous({x});
   return start == 0 && !end ? shape : Slice(shape, 0, start, end.value_or(kEnd));
@@ -174,6 +180,7 @@ Value ConstantOfShapeByExpanding(const OnnxNode& /*node*/, Value shape, Value el
 
 void RegisterShapeSteps(OnnxSteps& steps) {
   steps.Down("Reshape", 14, {"allowzero"}, ReshapeBelow14);
+  steps.Down("Flatten", 9, {}, FlattenBelow9);
   steps.Down("Shape", 15, {"start", "end"}, ShapeBelow15);
   steps.Down("Slice", 11, {}, SliceBelow11);
   steps.Down("Slice", 10, {}, SliceBelow10);
