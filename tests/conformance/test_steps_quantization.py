@@ -1,7 +1,9 @@
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 
+from harness import assert_same, convert, run
 from steps import RNG, check_step, normal
 
 X = normal(3, 5) * 40
@@ -54,3 +56,15 @@ def test_step(tmp_path, op, version, lowest, operands, attributes, options):
 def test_one_scale_keeps_the_operator(tmp_path, op, x):
     check_step(tmp_path, op, 25, 10, [x, SCALE, ZERO])
     assert [node.op_type for node in onnx.load(tmp_path / "10.onnx").graph.node] == [op]
+
+
+def test_float8_reaches_its_first_opset(tmp_path):
+    text = """<ir_version: 10, opset_import: ["": 21]>
+        g (float[3, 5] x, float scale) => (float[3, 5] y) <float8e4m3fn zero = {0}> {
+            q = QuantizeLinear(x, scale, zero)
+            y = DequantizeLinear(q, scale, zero)
+        }"""
+    source = tmp_path / "source.onnx"
+    onnx.save(onnx.parser.parse_model(text), source)
+    model = convert(source, tmp_path / "model.onnx", 19)
+    assert_same(run(model, 19, [X, SCALE]), run(source, 21, [X, SCALE]))

@@ -61,7 +61,9 @@ Value QuantizeBelow23(const OnnxNode& node, Value x, Value scale, Value zero, in
 Value QuantizeBelow21(const OnnxNode& node, Value x, Value scale, Value zero,
                       int64_t /*output_dtype*/) {
   const DType dtype = node.result().dtype;
-  if (IsBlocked(node) || ByteSize(dtype) != 1) return Quantize(node, x, scale, zero);
+  const bool may_be_float8 = dtype == kUnknown && zero;
+  if (IsBlocked(node) || (ByteSize(dtype) != 1 && !may_be_float8))
+    return Quantize(node, x, scale, zero);
   if (!zero && dtype != kUInt8) zero = Expand(Scalar(dtype, 0), scale.shape());
   return node.Previous({x, scale, zero});
 }
