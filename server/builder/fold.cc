@@ -21,11 +21,6 @@ std::optional<Tensor> Sliced(const Call& call, Tensor x) {
   return x;
 }
 
-int64_t CheckedIndex(int64_t index, int64_t size) {
-  Require(index >= -size && index < size, "index {} is out of range for size {}", index, size);
-  return index < 0 ? index + size : index;
-}
-
 std::optional<Tensor> AsRecipe(const Call& call, const Tensor& x, DType dtype, const Ints& shape) {
   if (call.Is("Reshape") || call.Is("Flatten") || call.Is("Squeeze") || call.Is("Unsqueeze"))
     return x.Reshaped(shape);
@@ -91,6 +86,11 @@ std::optional<int64_t> ResultBytes(const OutputFacts& facts) {
 }
 
 }  // namespace
+
+int64_t CheckedIndex(int64_t index, int64_t size) {
+  Require(index >= -size && index < size, "index {} is out of range for size {}", index, size);
+  return index < 0 ? index + size : index;
+}
 
 std::optional<Values> Fold(const Call& call, const OutputFacts& facts, int64_t max_bytes) {
   int64_t elements = 0;

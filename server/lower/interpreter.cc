@@ -118,8 +118,11 @@ void Interpreter::BindInput(Value source, Type type) {
 }
 
 Interpreter::Slot Interpreter::StandIn(Value source, Value value) {
-  if (source->is_complex) return ToSlot(Complex{value});
-  if (!source->is_number) return ToSlot(value);
+  return source->is_complex ? ToSlot(Complex{value}) : Holding(value, source->is_number);
+}
+
+Interpreter::Slot Interpreter::Holding(Value value, bool is_number) {
+  if (!is_number) return ToSlot(value);
   return value.dtype() == DType::kInt64 ? ToSlot(ToDim(value)) : ToSlot(RuntimeNumber{value});
 }
 

@@ -38,6 +38,8 @@ class Interpreter {
   // interpreter.cc
   void BindWeights(const Values& weights);
   void BindInput(Value source, Type type);
+  // The tensor `value`, or the Python number in it.
+  Slot Holding(Value value, bool is_number);
   // `value` as a tensor or as a number, whichever `source` is.
   Slot StandIn(Value source, Value value);
   Slot& SlotOf(Value source);

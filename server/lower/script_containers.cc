@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "builder/fold.h"
 #include "builder/ops.h"
 #include "lower/script_operators.h"
 
@@ -13,13 +14,6 @@ namespace opsmith {
 namespace {
 
 using enum Datum::Kind;
-
-size_t ListPosition(size_t size, int64_t index) {
-  const auto count = static_cast<int64_t>(size);
-  Require(index >= -count && index < count, "index {} is out of range for a list of {}", index,
-          size);
-  return index < 0 ? index + count : index;
-}
 
 // Where Python's slice starts or ends.
 int64_t SliceBound(const ScriptCall& call, size_t operand, int64_t size, int64_t step) {
@@ -227,9 +221,9 @@ Datum* EditList(const ScriptCall& call, Datum* list) {
     items.insert(items.begin() + std::clamp<int64_t>(index < 0 ? index + size : index, 0, size),
                  call[2]);
   } else if (call.Is("_set_item")) {
-    items[ListPosition(size, index)] = call[2];
+    items[CheckedIndex(index, size)] = call[2];
   } else {
-    const auto place = items.begin() + static_cast<ptrdiff_t>(ListPosition(size, index));
+    const auto place = items.begin() + CheckedIndex(index, size);
     Datum* removed = *place;
     items.erase(place);
     return removed;
@@ -311,7 +305,7 @@ Datum* ItemAt(ScriptHeap& heap, const Datum& container, const Datum& index) {
   }
   const Dim position = heap.Read(index).AsDim();
   if (container.kind != kStack && position.is_constant())
-    return container.items[ListPosition(heap.Items(container).size(), position.constant())];
+    return container.items[CheckedIndex(position.constant(), std::ssize(heap.Items(container)))];
   if (container.kind == kStack && SurelyLess(position, 0) && position.is_constant() &&
       position.constant() > -std::ssize(container.items))
     return container.items[container.items.size() + position.constant()];

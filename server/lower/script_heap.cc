@@ -71,11 +71,6 @@ Datum* ScriptHeap::FromSlot(const Interpreter::Slot& slot) {
   return tensor;
 }
 
-Datum* ScriptHeap::Holding(Value value, bool is_number) {
-  if (!is_number) return Tensor(value);
-  return Leaf(value.dtype() == DType::kInt64 ? Argument(ToDim(value)) : RuntimeNumber{value});
-}
-
 Datum* ScriptHeap::Import(const Object& object, std::string_view path) {
   if (const auto found = imports_.find(&object); found != imports_.end()) return found->second;
   const auto nested = Nested();

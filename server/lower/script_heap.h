@@ -109,8 +109,9 @@ class ScriptHeap {
   Datum* Leaf(Argument leaf) { return New({.leaf = std::move(leaf)}); }
   Datum* List(Data items) { return New({.kind = Datum::Kind::kList, .items = std::move(items)}); }
   Datum* Tensor(Value value) { return FromSlot(interpreter_.ToSlot(value)); }
-  // The tensor `value`, or the Python number in it.
-  Datum* Holding(Value value, bool is_number);
+  Datum* Holding(Value value, bool is_number) {
+    return FromSlot(interpreter_.Holding(value, is_number));
+  }
   Datum* Import(const Object& object, std::string_view path);
   // Each imported container, with its state at the start.
   const std::vector<std::pair<Datum*, Datum>>& imported() const { return imported_; }
