@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "base/limits.h"
 #include "base/refusal.h"
+#include "base/supervisor.h"
 #include "builder/builder.h"
 #include "builder/write_back.h"
 
@@ -156,7 +157,11 @@ void Memory::SpoilAliases(Storage& written) {
       }
     }
   }
-  for (const auto& [storage, doubt] : reached | std::views::drop(1)) SpoilStorage(*storage, doubt);
+  Checkpoint();
+  // Spoiling one again would give a chain of writes a node for each pair of its links.
+  for (const auto& [storage, doubt] : reached | std::views::drop(1)) {
+    if (storage->version == 0 || !IsSpoiled(storage->value)) SpoilStorage(*storage, doubt);
+  }
 }
 
 bool IsContiguous(Value tensor) {
