@@ -171,7 +171,8 @@ Interpreter::Slot Interpreter::Alias(const Node& node, const BoundCall& call,
   const Value source = FirstArgument(node, call).AsValue();
   const bool named = !node.outputs.empty() && node.outputs.front();
   std::optional<bool> shares = named ? SharesMemory(source, node.outputs.front()) : false;
-  if (source_->script != nullptr && !CopiesByLayout(*call.rule)) shares = true;
+  if (source_->script != nullptr && !CopiesByLayout(*call.rule))
+    return input.shape() == result.Stored().shape() ? SlotOf(source) : view(Replay(call));
   if (!shares) return MaybeView(node, result);
   if (*shares) return view(input.shape() == result.Stored().shape() ? nullptr : Replay(call));
   const Slot copy = ToSlot(result);
@@ -185,8 +186,11 @@ Interpreter::Slot Interpreter::MaybeView(const Node& node, const Argument& resul
       "its result may or may not be a view, and after a write to it or to its input the other is "
       "read; clone() the one that is written");
   for (const Attribute& argument : node.attributes) {
-    for (Memory::Handle* input : TensorsOf(argument.value))
+    for (Memory::Handle* input : TensorsOf(argument.value)) {
       Memory::MayAlias(slot.tensor, input, doubt);
+      if (input->value.type().shape == slot.tensor->value.type().shape)
+        Memory::MayBeSame(slot.tensor, input);
+    }
   }
   return slot;
 }

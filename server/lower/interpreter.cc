@@ -201,6 +201,7 @@ void Interpreter::TakePlaceOf(Memory::Handle* replaced, Memory::Handle* input,
   if (replaced == nullptr || input == nullptr) return;
   const Node* producer = replaced->storage->value->producer;
   if (producer != nullptr && producer->is_blocked()) return;
+  Memory::MayBeSame(input, replaced);
   Memory::MayAlias(
       input, replaced,
       Doubt(Format(

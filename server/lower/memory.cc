@@ -47,8 +47,7 @@ Memory::Handle* Memory::New(Value value) {
 }
 
 Memory::Handle* Memory::NewView(const Handle* parent, ViewFunction view, Value value) {
-  Handle* handle = &handles_.emplace_back(*parent);
-  handle->block = CurrentBlock();
+  Handle* handle = &handles_.emplace_back(parent->storage, parent->view, value, 0, CurrentBlock());
   Reinterpret(handle, std::move(view), value);
   return handle;
 }
@@ -78,6 +77,32 @@ std::vector<Memory::Storage*> Memory::WithSources(Storage* storage) {
     }
   }
   return reached;
+}
+
+void Memory::MayBeSame(Handle* tensor, Handle* original) {
+  tensor->originals.push_back(original);
+  original->namesakes.push_back(tensor);
+}
+
+std::vector<Memory::Handle*> Memory::WithSameObjects(Handle* tensor) {
+  std::vector<Handle*> reached = {tensor};
+  absl::flat_hash_set<const Handle*> seen = {tensor};
+  for (const auto links : {&Handle::originals, &Handle::namesakes}) {
+    for (size_t i = 0; i < reached.size(); ++i) {
+      for (Handle* other : reached[i]->*links) {
+        if (seen.insert(other).second) reached.push_back(other);
+      }
+    }
+  }
+  return reached;
+}
+
+void Memory::SpoilObject(Handle* tensor, Value doubt) {
+  Storage& storage = storages_.emplace_back(doubt, tensor->block, tensor->storage->version);
+  MayAlias(storage, *tensor->storage, doubt);
+  tensor->storage = &storage;
+  tensor->view = nullptr;
+  Reinterpret(tensor, nullptr, doubt);
 }
 
 Value Memory::Apply(const View* view, Value base) {

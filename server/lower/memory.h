@@ -44,6 +44,8 @@ class Memory {
     Value value;  // What it read as at `version`.
     int version;
     const Block* block;
+    std::vector<Handle*> originals;  // The objects that it may be, as after `contiguous`.
+    std::vector<Handle*> namesakes;  // Those that have it among their originals.
   };
 
   Handle* New(Value value);
@@ -59,6 +61,12 @@ class Memory {
   static void MayAlias(Storage& storage, Storage& source, Value doubt);
   // `storage`, and all that it may be a view of.
   static std::vector<Storage*> WithSources(Storage* storage);
+  // `tensor` may or may not be the same Python object as `original`.
+  static void MayBeSame(Handle* tensor, Handle* original);
+  // `tensor`, and all that may be the same object.
+  static std::vector<Handle*> WithSameObjects(Handle* tensor);
+  // `tensor` has perhaps changed its shape, so it reads as the blocked result `doubt` from now on.
+  void SpoilObject(Handle* tensor, Value doubt);
 
   static Value Read(Handle* tensor);
   void Write(Handle* tensor, Value update);

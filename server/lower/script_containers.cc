@@ -48,7 +48,9 @@ Datum* DrawnFrom(ScriptHeap& heap, const Datum& list, Value value, bool is_numbe
       Code::kUndecidableAliasing,
       "it picks from a list at run time, and the item or the list is then written; clone() it");
   for (const Datum* item : list.items) {
-    if (item->is_tensor()) Memory::MayAlias(heap.HandleOf(*drawn), heap.HandleOf(*item), doubt);
+    if (!item->is_tensor()) continue;
+    Memory::MayAlias(heap.HandleOf(*drawn), heap.HandleOf(*item), doubt);
+    Memory::MayBeSame(heap.HandleOf(*drawn), heap.HandleOf(*item));
   }
   return drawn;
 }

@@ -12,6 +12,14 @@ bool HasSameContents(const Datum& a, const Datum& b) {
   return a.kind == b.kind && a.leaf == b.leaf && a.items == b.items;
 }
 
+// The tensor itself, or those of a list.
+std::vector<Memory::Handle*> HandlesIn(ScriptHeap& heap, const Datum& datum) {
+  std::vector<Memory::Handle*> tensors = {heap.HandleOf(datum)};
+  for (const Datum* item : datum.items) tensors.push_back(heap.HandleOf(*item));
+  std::erase(tensors, nullptr);
+  return tensors;
+}
+
 }  // namespace
 
 bool Join::Merge(const Excursion& first, const Excursion& second) {
@@ -180,14 +188,18 @@ Value Join::Placeholder(const Phi& phi, const Type& type) {
   return Expand(Scalar(type.dtype, 0), shape);
 }
 
+void Join::NoteOriginals(const Phi& phi) {
+  if (!phi.result->is_tensor()) return;
+  for (const Datum& side : phi.sides) {
+    for (Memory::Handle* tensor : HandlesIn(heap_, side))
+      Memory::MayBeSame(heap_.HandleOf(*phi.result), tensor);
+  }
+}
+
 std::vector<Memory::Storage*> Join::StoragesOf(const Phi& phi, size_t side) {
   std::vector<Memory::Storage*> storages;
-  const auto add = [&](const Datum& datum) {
-    if (datum.is_tensor())
-      storages.append_range(Memory::WithSources(heap_.HandleOf(datum)->storage));
-  };
-  add(phi.sides[side]);
-  for (const Datum* item : phi.sides[side].items) add(*item);
+  for (const Memory::Handle* tensor : HandlesIn(heap_, phi.sides[side]))
+    storages.append_range(Memory::WithSources(tensor->storage));
   heap_.Spend(storages.size() / 4);
   return storages;
 }
@@ -197,6 +209,7 @@ void Join::LinkResults(std::span<const std::pair<Datum*, std::vector<Memory::Sto
       Code::kUndecidableAliasing,
       "whether its result is also another tensor depends on the inputs, and after a write to one "
       "the other is read; clone() the one that is written");
+  for (const Phi& phi : phis_) NoteOriginals(phi);
   // A storage of a block that has ended lives on in the first result that has it.
   absl::flat_hash_map<const Memory::Storage*, Memory::Storage*> heirs;
   for (const auto& [result, storages] : results) {

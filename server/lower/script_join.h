@@ -31,6 +31,8 @@ class Join {
   static Value Placeholder(const Phi& phi, const Type& type);
   // The tensors whose memory the result is, on one side.
   std::vector<Memory::Storage*> StoragesOf(const Phi& phi, size_t side);
+  // Notes that the result, as it now stands, may be any tensor of either side.
+  void NoteOriginals(const Phi& phi);
   // Notes that each result may share memory with what its storages are shared with.
   void LinkResults(std::span<const std::pair<Datum*, std::vector<Memory::Storage*>>> results);
 

@@ -55,6 +55,7 @@ class LoopBuilder {
     state.input = heap_.builder().Input(facts);
     *state.phi->result = *heap_.Holding(state.input, is_number);
     state.input_storage = is_number ? nullptr : heap_.HandleOf(*state.phi->result)->storage;
+    join_.NoteOriginals(*state.phi);
     heap_.ForgetStacked(state.phi->result);
   }
 

@@ -1,6 +1,7 @@
 #include "lower/script_operators.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "builder/ops.h"
 
@@ -44,15 +45,13 @@ Datum* Identical(ScriptHeap& heap, Datum* a, Datum* b) {
     return heap.Leaf(true);
   }
   if (const Value failure = heap.FailureOf(*b)) throw FailedOperand(failure);
-  const Memory::Handle* first = heap.HandleOf(*a);
+  Memory::Handle* first = heap.HandleOf(*a);
   const Memory::Handle* second = heap.HandleOf(*b);
-  if (first->storage == second->storage) return heap.Leaf(first->view == second->view);
-  // An operator that may return a view may also return the tensor itself.
-  const auto may_be = [&](const Memory::Handle* result, const Memory::Handle* operand) {
-    return std::ranges::contains(Memory::WithSources(result->storage), operand->storage) &&
-           !Contradicts(result->value.type(), operand->value.type());
-  };
-  if (may_be(first, second) || may_be(second, first))
+  if (first == second) return heap.Leaf(true);
+  const std::vector<Memory::Handle*> candidates = Memory::WithSameObjects(first);
+  heap.Spend(candidates.size() / 4);
+  if (std::ranges::contains(candidates, second) &&
+      !Contradicts(first->value.type(), second->value.type()))
     Refuse(Code::kUndecidableAliasing,
            "it asks whether two tensors are one, and they may or may not be");
   return heap.Leaf(false);
@@ -106,6 +105,20 @@ void UpgradeOldOperator(ScriptCall& call) {
   }
 }
 
+// An operator such as `unsqueeze_` has changed the object, under whichever names it has.
+void SpoilNamesakes(ScriptHeap& heap, Memory::Handle* reshaped) {
+  constexpr std::string_view kReason =
+      "it changes the shape of a tensor that may or may not be one that is read later; use the "
+      "form without _";
+  for (Memory::Handle* other : Memory::WithSameObjects(reshaped) | std::views::drop(1)) {
+    heap.Spend(1);
+    if (!heap.IsOpen(other->block)) continue;
+    if (other->block != reshaped->block) Refuse(Code::kUndecidableAliasing, "{}", kReason);
+    heap.memory().SpoilObject(
+        other, heap.builder().Unavailable(Code::kUndecidableAliasing, std::string(kReason)));
+  }
+}
+
 Datum* Dispatch(ScriptCall& call) {
   if (call.target.domain == "aten") {
     RestoreTracedNumber(call);
@@ -119,7 +132,11 @@ Datum* Dispatch(ScriptCall& call) {
     arguments.push_back({"", call.heap.ToArgument(*operand)});
   for (const auto& [keyword, operand] : call.keywords)
     arguments.push_back({keyword, call.heap.ToArgument(*operand), true});
-  return call.heap.CallRule(call.target, std::move(arguments), call.expected);
+  Memory::Handle* self = call.operands.empty() ? nullptr : call.heap.HandleOf(*call[0]);
+  const Memory::View* view = self == nullptr ? nullptr : self->view;
+  Datum* result = call.heap.CallRule(call.target, std::move(arguments), call.expected);
+  if (self != nullptr && self->view != view) SpoilNamesakes(call.heap, self);
+  return result;
 }
 
 }  // namespace

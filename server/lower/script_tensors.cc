@@ -166,7 +166,8 @@ Datum* CallOnTensors(const ScriptCall& call) {
   if (call.Is("_shape_as_tensor")) return heap.Tensor(SizeVector(SizesOf(heap.Read(*call[0]))));
   if (call.Is("tolist")) return ToList(heap, heap.AsTensor(*call[0]));
   if (call.Is("ScalarImplicit")) return heap.Apply("aten::item", {call[0]});
-  if (call.IsAnyOf({"data", "cpu", "requires_grad_"})) return call[0];
+  if (call.IsAnyOf({"cpu", "requires_grad_"})) return call[0];
+  if (call.Is("data")) return heap.Apply("aten::detach", {call[0]});
   if (call.Is("cuda")) return heap.Apply("aten::contiguous", {call[0]});
   if (call.Is("abs")) return heap.Apply("aten::abs", {call[0]});
   if (call.IsAnyOf({"unbind", "chunk", "unsafe_chunk"})) return SplitDynamicAxis(call);
