@@ -40,6 +40,37 @@ const Expression& OperandOf(const Expression& call, size_t index) {
   return call.operands[index + 1];
 }
 
+// For a type such as `List[int]`, whatever the types of the items.
+bool HasFormOf(const Datum& value, const Expression& type) {
+  const std::string_view head = type.operands.front().name;
+  if (type.operands.size() == 1) return false;
+  if (head == "List") return value.is_list();
+  if (head == "Dict") return value.kind == Datum::Kind::kDict;
+  return value.kind == Datum::Kind::kTuple && value.items.size() + 1 == type.operands.size();
+}
+
+// A device is kept as its name, a member of an enum as its value, and a container without a type.
+bool IsDecidable(const Script& script, const Datum& value, const Expression& type) {
+  if (type.kind == Expression::Kind::kIndex) {
+    const std::string_view head = type.operands.front().name;
+    if (head != "List" && head != "Dict" && head != "Tuple") return false;
+    if (value.items.empty() && value.kind == Datum::Kind::kTuple) return head != "Tuple";
+    return !HasFormOf(value, type) || (value.kind != Datum::Kind::kStack && !value.items.empty());
+  }
+  if (type.name == "Device") return !value.is_text();
+  const auto found = script.classes.find(type.name);
+  const std::string_view base = found == script.classes.end() ? "" : found->second.base;
+  if (base == "Enum") return !value.is_text() && !value.is_number();
+  if (base.ends_with("Interface")) return value.kind != Datum::Kind::kInstance;
+  return type.name != "Any" && type.name != "number" && type.name != "Scalar";
+}
+
+bool AdmitsNone(const Expression& type) {
+  if (type.kind != Expression::Kind::kIndex) return type.name == "NoneType" || type.name == "Any";
+  const std::string_view head = type.operands.front().name;
+  return head == "Optional" || (head == "Union" && std::ranges::any_of(type.operands, AdmitsNone));
+}
+
 }  // namespace
 
 void ScriptRunner::Enter(const Expression& expression, std::string_view op) {
@@ -152,24 +183,31 @@ Datum* ScriptRunner::IsInstance(Datum* value, const Expression& type) {
     return heap_.Apply("operator::and_", {value->items[0], IsInstance(value->items[1], type)});
   if (type.name == "NoneType")
     return CallOperator({heap_, {"aten", "__is__"}, {value, heap_.Leaf({})}});
+  if (!IsDecidable(heap_.script(), *value, type))
+    return heap_.Failed(Code::kUnsupportedUse, "it asks for a type that only the compiler knew");
   if (type.kind == Expression::Kind::kIndex) {
-    const std::string_view head = type.operands.front().name;
-    const bool is_such =
-        head == "List" ? value->is_list() : value->kind == (head == "Dict" ? kDict : kTuple);
-    if (head != "Optional" && !is_such) return heap_.Leaf(false);
-    if (head == "Optional" || value->kind == kStack || value->items.empty())
-      return heap_.Failed(Code::kUnsupportedUse, "it asks for a type that only the compiler knew");
-    return IsInstance(value->items.back(), type.operands.back());
+    const auto parameters = std::span(type.operands).subspan(1);
+    if (!HasFormOf(*value, type)) return heap_.Leaf(false);
+    Datum* all = heap_.Leaf(true);
+    const auto require = [&](Datum* part, const Expression& part_type) {
+      heap_.Spend(1);
+      all = heap_.Apply("operator::and_", {all, IsInstance(part, part_type)});
+    };
+    for (const Argument& key : value->keys) require(heap_.Leaf(key), parameters.front());
+    for (size_t i = 0; i < value->items.size(); ++i)
+      require(value->items[i], value->kind == kTuple ? parameters[i] : parameters.back());
+    return all;
   }
   const auto* computed = value->leaf.If<RuntimeNumber>();
   const bool is_bool =
       value->leaf.Is<bool>() || (computed != nullptr && computed->value.dtype() == DType::kBool);
-  const std::string_view own = value->is_tensor()      ? "Tensor"
-                               : value->is_text()      ? "str"
-                               : value->leaf.Is<Dim>() ? "int"
-                               : is_bool               ? "bool"
-                               : value->is_number()    ? "float"
-                                                       : value->name;
+  const std::string_view own = value->is_tensor()                       ? "Tensor"
+                               : value->is_text()                       ? "str"
+                               : value->leaf.Is<Dim>()                  ? "int"
+                               : is_bool                                ? "bool"
+                               : value->is_number()                     ? "float"
+                               : value->leaf.Is<std::complex<double>>() ? "complex"
+                                                                        : value->name;
   return heap_.Leaf(own == type.name || (type.name == "list" && value->is_list()) ||
                     (type.name == "tuple" && value->kind == kTuple));
 }
@@ -191,7 +229,11 @@ Datum* ScriptRunner::CallBuiltIn(const Expression& call, std::string_view name) 
   if (name != "annotate" && name != "unchecked_cast") return nullptr;
   const std::string_view type = OperandOf(call, 0).name;
   Datum* value = Evaluate(OperandOf(call, 1));
-  if (name == "unchecked_cast") return value->kind == Datum::Kind::kMaybe ? value->items[1] : value;
+  if (name == "unchecked_cast") {
+    if (type == "NoneType") return heap_.Leaf({});
+    return value->kind != Datum::Kind::kMaybe || AdmitsNone(OperandOf(call, 0)) ? value
+                                                                                : value->items[1];
+  }
   if (!value->is_tensor() || (type != "int" && type != "float" && type != "number")) return value;
   Enter(call, "aten::item");
   return CallOperator(

@@ -17,6 +17,9 @@ bool MutatesContainer(const ScriptCall& call) {
 
 // The model runs for inference, eagerly, on dense tensors in main memory.
 Datum* AnswerAboutRuntime(const ScriptCall& call) {
+  if (call.Is("requires_grad") && call[0]->is_tensor() &&
+      call[0]->leaf.AsValue().constant() != nullptr)
+    Refuse("it asks whether a weight requires gradients, which opsmith does not keep");
   if (call.IsAnyOf({"is_grad_enabled", "is_autocast_enabled", "is_autocast_cpu_enabled",
                     "has_torch_function", "_get_tracing_state", "requires_grad", "is_nested",
                     "is_cuda", "is_xpu", "is_mps", "is_meta", "is_mkldnn", "is_quantized",

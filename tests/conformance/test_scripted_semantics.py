@@ -1,7 +1,10 @@
 """Where TorchScript has rules of its own, against the loaded archive."""
 
+from typing import Any
+
 import pytest
 import torch
+from torch import nn
 
 from harness import refusal
 from torchscript import check_script, saved
@@ -87,3 +90,61 @@ def reshaped_in_branch(x):
 def test_undecidable_identity(tmp_path, function):
     source = saved(tmp_path, torch.jit.script(function))
     assert "UNDECIDABLE_ALIASING" in refusal(source, 18, "--input", "x:float32[n,2]")
+
+
+def kinds(value: Any):
+    return (
+        torch.jit.isinstance(value, tuple[int, int]),
+        torch.jit.isinstance(value, dict[str, int]),
+        torch.jit.isinstance(value, list[int]),
+        isinstance(value, complex),
+    )
+
+
+def test_isinstance_looks_at_every_part(tmp_path):
+    def asks(x):
+        holes: list[int | None] = [None, 1]
+        tuples = kinds((1.5, 2)), kinds((1, 2, 3)), kinds((x.size(0), 2))
+        return tuples, kinds({1: 2}), kinds({"a": 2}), kinds(holes), kinds([1]), kinds(1j)
+
+    check(tmp_path, asks)
+
+
+def test_refined_optional_may_stay_none(tmp_path):
+    def refines(x):
+        count: int | None = None
+        either: int | str | None = None
+        if x[0, 0] > 0:
+            count = x.size(0)
+            either = 2
+        following = count + 1 if isinstance(count, int) else count
+        number: int | None = 3
+        if not isinstance(either, str):
+            number = either
+        return following is None, number is None
+
+    check(tmp_path, refines)
+
+
+def is_device(value: Any):
+    return isinstance(value, torch.device)
+
+
+class AsksForDevice(nn.Module):
+    def forward(self, x):
+        return is_device(x.device)
+
+
+class AsksForGradients(nn.Linear):
+    def forward(self, x):
+        return x * 2 if self.weight.requires_grad else x
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"),
+    [(AsksForDevice(), "only the compiler knew"), (AsksForGradients(2, 2), "requires gradients")],
+)
+def test_question_without_an_answer(tmp_path, module, cause):
+    assert cause in refusal(
+        saved(tmp_path, torch.jit.script(module)), 18, "--input", "x:float32[2]"
+    )
