@@ -1,6 +1,7 @@
 // TorchScript's operators on lists, tuples, dicts and strings.
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "absl/strings/ascii.h"
@@ -57,6 +58,10 @@ Datum* DrawnFrom(ScriptHeap& heap, const Datum& list, Value value, bool is_numbe
 
 bool HoldsNumbers(const Datum& list) {
   return list.holds_numbers || std::ranges::any_of(list.items, &Datum::is_number);
+}
+
+bool HoldsReals(const Datum& list) {
+  return list.holds_reals || (!list.items.empty() && list.items.front()->is_real());
 }
 
 Datum* Fold(ScriptHeap& heap, std::string_view function, Datum* first, const Data& items) {
@@ -193,7 +198,8 @@ Datum* CallOnAnyList(const ScriptCall& call, Datum* list) {
     Extend(heap, heap.Mutate(result), *call[1]);
     return result;
   }
-  if (call.Is("clear")) return &(heap.Mutate(list) = {.kind = kList});
+  if (call.Is("clear"))
+    return &(heap.Mutate(list) = {.kind = kList, .holds_reals = HoldsReals(*list)});
   if (call.Is("len"))
     return heap.Leaf(list->kind == kStack ? heap.Stacked(*list).dim(0)
                                           : Dim(std::ssize(list->items)));
@@ -216,6 +222,7 @@ Datum* EditList(const ScriptCall& call, Datum* list) {
   const int64_t size = std::ssize(heap.Items(*list));
   const int64_t index = call.operands.size() > 1 ? heap.Read(*call[1]).AsInt() : -1;
   Data& items = heap.Mutate(list).items;
+  list->holds_reals = HoldsReals(*list);
   heap.Spend(items.size() / sizeof(Datum));
   if (call.Is("reverse")) {
     std::ranges::reverse(items);
@@ -235,7 +242,9 @@ Datum* EditList(const ScriptCall& call, Datum* list) {
 
 Datum* QueryList(const ScriptCall& call, const Datum& list) {
   ScriptHeap& heap = call.heap;
-  if (call.Is("slice")) return heap.List(Sliced(call, heap.Items(list)));
+  if (call.Is("slice"))
+    return heap.New(
+        {.kind = kList, .items = Sliced(call, heap.Items(list)), .holds_reals = HoldsReals(list)});
   if (call.Is("mul")) {
     Datum* repeated = heap.List({});
     for (int64_t count = heap.Read(*call[1]).AsInt(); count > 0 && !heap.Items(list).empty();
@@ -243,14 +252,20 @@ Datum* QueryList(const ScriptCall& call, const Datum& list) {
       Extend(heap, *repeated, list);
     return repeated;
   }
-  if (call.Is("sum")) return Fold(heap, "operator::add", heap.Leaf(0), heap.Items(list));
+  if (call.Is("sum"))
+    return Fold(heap, "operator::add", HoldsReals(list) ? heap.Leaf(0.0) : heap.Leaf(0),
+                heap.Items(list));
   if (call.IsAnyOf({"min", "max"}) && call.operands.size() == 1) {
     return Fold(heap, call.Is("min") ? "torch::sym_min" : "torch::sym_max",
                 ItemAt(heap, list, *heap.Leaf(0)), heap.Items(list));
   }
   if (call.Is("sorted")) {
     Data items = heap.Items(list);
-    const auto rank = [&](const Datum* item) { return heap.Read(*item).AsInt(); };
+    const auto rank = [&](const Datum* item) {
+      const Argument number = heap.Read(*item);
+      if (std::isnan(number.AsDouble())) Refuse("it sorts a NaN, which has no place in the order");
+      return std::pair(number.AsDouble(), item->is_real() ? 0 : number.AsInt());
+    };
     std::ranges::stable_sort(items, {}, rank);
     return heap.List(items);
   }

@@ -12,10 +12,10 @@ namespace {
 
 // `torch.add` is aten::add, and `ops.a.b` is a::b.
 std::optional<Target> OperatorNamed(std::string_view name) {
-  constexpr std::pair<std::string_view, std::string_view> kConversions[] = {
-      {"int", "Int"}, {"float", "Float"}, {"bool", "Bool"}, {"str", "str"}};
-  for (const auto& [type, conversion] : kConversions) {
-    if (name == type) return Target{"aten", conversion};
+  constexpr std::pair<std::string_view, std::string_view> kBuiltIns[] = {
+      {"int", "Int"}, {"float", "Float"}, {"bool", "Bool"}, {"str", "str"}, {"sorted", "sorted"}};
+  for (const auto& [written, op] : kBuiltIns) {
+    if (name == written) return Target{"aten", op};
   }
   if (absl::ConsumePrefix(&name, "torch.")) return Target{"aten", name};
   if (!absl::ConsumePrefix(&name, "ops.") || !name.contains('.')) return std::nullopt;
@@ -198,14 +198,11 @@ Datum* ScriptRunner::IsInstance(Datum* value, const Expression& type) {
       require(value->items[i], value->kind == kTuple ? parameters[i] : parameters.back());
     return all;
   }
-  const auto* computed = value->leaf.If<RuntimeNumber>();
-  const bool is_bool =
-      value->leaf.Is<bool>() || (computed != nullptr && computed->value.dtype() == DType::kBool);
   const std::string_view own = value->is_tensor()                       ? "Tensor"
                                : value->is_text()                       ? "str"
                                : value->leaf.Is<Dim>()                  ? "int"
-                               : is_bool                                ? "bool"
-                               : value->is_number()                     ? "float"
+                               : value->is_real()                       ? "float"
+                               : value->is_number()                     ? "bool"
                                : value->leaf.Is<std::complex<double>>() ? "complex"
                                                                         : value->name;
   return heap_.Leaf(own == type.name || (type.name == "list" && value->is_list()) ||
@@ -234,6 +231,9 @@ Datum* ScriptRunner::CallBuiltIn(const Expression& call, std::string_view name) 
     return value->kind != Datum::Kind::kMaybe || AdmitsNone(OperandOf(call, 0)) ? value
                                                                                 : value->items[1];
   }
+  if (const auto& parts = OperandOf(call, 0).operands;
+      value->kind == Datum::Kind::kList && !parts.empty() && parts.back().name == "float")
+    heap_.Edit(value).holds_reals = true;
   if (!value->is_tensor() || (type != "int" && type != "float" && type != "number")) return value;
   Enter(call, "aten::item");
   return CallOperator(

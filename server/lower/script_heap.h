@@ -39,6 +39,10 @@ struct Datum {
   bool is_number() const {
     return leaf.Is<Dim>() || leaf.Is<double>() || leaf.Is<bool>() || leaf.Is<RuntimeNumber>();
   }
+  bool is_real() const {
+    const auto* computed = leaf.If<RuntimeNumber>();
+    return leaf.Is<double>() || (computed != nullptr && IsFloat(computed->value.dtype()));
+  }
 
   Kind kind = Kind::kLeaf;
   Argument leaf;          // A tensor is a source value.
@@ -47,6 +51,7 @@ struct Datum {
   std::vector<Datum*> items;
   std::vector<Argument> keys;  // One for each item of a dict or an instance.
   bool holds_numbers = false;  // For a stack.
+  bool holds_reals = false;    // For a list that is empty, or may become so.
 };
 
 using Data = std::vector<Datum*>;

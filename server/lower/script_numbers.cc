@@ -30,8 +30,6 @@ constexpr std::pair<std::string_view, std::string_view> kNumberRules[] = {
     {"__lshift__", "operator::lshift"},
     {"__rshift__", "operator::rshift"},
     {"__not__", "torch::sym_not"},
-    {"min", "torch::sym_min"},
-    {"max", "torch::sym_max"},
     {"sqrt", "torch::_sym_sqrt"},
     {"floor", "math::floor"},
     {"ceil", "math::ceil"},
@@ -41,10 +39,11 @@ constexpr std::pair<std::string_view, std::string_view> kNumberRules[] = {
 
 // Sizes and scales come from these, so they must be known wherever their operands are.
 constexpr std::pair<std::string_view, double (*)(double)> kRealFunctions[] = {
-    {"exp", std::exp},     {"log", std::log},   {"log10", std::log10},     {"log1p", std::log1p},
-    {"expm1", std::expm1}, {"sin", std::sin},   {"cos", std::cos},         {"tan", std::tan},
-    {"tanh", std::tanh},   {"asin", std::asin}, {"acos", std::acos},       {"atan", std::atan},
-    {"erf", std::erf},     {"sinh", std::sinh}, {"round", std::nearbyint}, {"cosh", std::cosh}};
+    {"exp", std::exp},     {"log", std::log},    {"log10", std::log10},     {"log1p", std::log1p},
+    {"expm1", std::expm1}, {"sin", std::sin},    {"cos", std::cos},         {"tan", std::tan},
+    {"tanh", std::tanh},   {"asin", std::asin},  {"acos", std::acos},       {"atan", std::atan},
+    {"erf", std::erf},     {"sinh", std::sinh},  {"round", std::nearbyint}, {"cosh", std::cosh},
+    {"abs", std::fabs},    {"floor", std::floor}};
 
 Datum* AsReal(ScriptHeap& heap, const Datum* number) {
   return heap.Apply("torch::sym_float", {number});
@@ -126,22 +125,33 @@ Datum* CallOnNumbers(const ScriptCall& call) {
   if (double real = 0;
       converts && call[0]->is_text() && absl::SimpleAtod(call[0]->leaf.AsText(), &real))
     operands[0] = heap.Leaf(real);
+  if (int64_t integer = 0;
+      call.Is("Int") && call[0]->is_text() && absl::SimpleAtoi(call[0]->leaf.AsText(), &integer))
+    return heap.Leaf(integer);
   for (const Datum* operand : operands) {
     const Value failure = heap.FailureOf(*operand);
     if (failure && (converts || call.target.domain == "prim" || call.Is("floordiv")))
       throw FailedOperand(failure);
   }
   if (!call.keywords.empty() || !std::ranges::all_of(operands, &Datum::is_number)) return nullptr;
+  const bool has_real = std::ranges::any_of(operands, &Datum::is_real);
+  // Unlike Python's, it floors the rounded quotient: 1.0 // 0.1 is 10.
+  if (call.Is("floordiv") && has_real)
+    return RealFunction(heap, "floor", heap.Apply("operator::truediv", {call[0], call[1]}));
+  // Where one is NaN, they give the second operand and Python's the first.
+  if (call.IsAnyOf({"min", "max"})) {
+    return heap.Apply(call.Is("min") ? "torch::sym_min" : "torch::sym_max",
+                      {call[has_real ? 1 : 0], call[has_real ? 0 : 1]});
+  }
   for (const auto& [name, rule] : kNumberRules) {
     if (!call.Is(name)) continue;
     return operands.size() == 1 ? heap.Apply(rule, {operands[0]})
                                 : heap.Apply(rule, {operands[0], operands[1]});
   }
   if (call.Is("pow")) return heap.Apply("operator::pow", {AsReal(heap, call[0]), call[1]});
-  if (call.IsAnyOf({"abs", "fabs"})) {
-    const Datum* number = call.Is("abs") ? call[0] : AsReal(heap, call[0]);
-    return heap.Apply("torch::sym_max", {number, heap.Apply("operator::neg", {number})});
-  }
+  if (call.Is("abs") && !has_real)
+    return heap.Apply("torch::sym_max", {call[0], heap.Apply("operator::neg", {call[0]})});
+  if (call.Is("fabs")) return RealFunction(heap, "abs", call[0]);
   if (call.Is("divmod")) {
     return heap.List({heap.Apply("operator::floordiv", {call[0], call[1]}),
                       heap.Apply("operator::mod", {call[0], call[1]})});

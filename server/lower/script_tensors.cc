@@ -96,13 +96,15 @@ Value NestedNumbers(ScriptHeap& heap, const Datum& data) {
 
 Datum* NewTensor(const ScriptCall& call) {
   ScriptHeap& heap = call.heap;
-  const Value numbers = NestedNumbers(heap, *call[0]);
+  Value numbers = NestedNumbers(heap, *call[0]);
+  // Unlike eager PyTorch, it goes through float32 to any other dtype.
+  if (IsFloat(numbers.dtype())) numbers = Cast(numbers, DType::kFloat32);
   const Datum* given = call.Optional(1, "dtype");
   if (given != nullptr)
     return heap.Tensor(Cast(numbers, TorchDType(heap.Read(*given).AsInt()).AsDType()));
   if (call[0]->kind == Datum::Kind::kList && numbers.size() == 0)
     Refuse("the dtype of a tensor from an empty list is not known; give one");
-  return heap.Tensor(IsFloat(numbers.dtype()) ? Cast(numbers, DType::kFloat32) : numbers);
+  return heap.Tensor(numbers);
 }
 
 Datum* ToList(ScriptHeap& heap, Value tensor) {
@@ -169,7 +171,7 @@ Datum* CallOnTensors(const ScriptCall& call) {
   if (call.IsAnyOf({"cpu", "requires_grad_"})) return call[0];
   if (call.Is("data")) return heap.Apply("aten::detach", {call[0]});
   if (call.Is("cuda")) return heap.Apply("aten::contiguous", {call[0]});
-  if (call.Is("abs")) return heap.Apply("aten::abs", {call[0]});
+  if (call.Is("abs") && call.target.domain == "prim") return heap.Apply("aten::abs", {call[0]});
   if (call.IsAnyOf({"unbind", "chunk", "unsafe_chunk"})) return SplitDynamicAxis(call);
   if (call.IsAnyOf({"stack", "cat", "concat", "concatenate"}) &&
       call[0]->kind == Datum::Kind::kStack && call.Optional(2, "out") == nullptr)

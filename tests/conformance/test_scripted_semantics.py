@@ -1,5 +1,6 @@
 """Where TorchScript has rules of its own, against the loaded archive."""
 
+import math
 from typing import Any
 
 import pytest
@@ -148,3 +149,33 @@ def test_question_without_an_answer(tmp_path, module, cause):
     assert cause in refusal(
         saved(tmp_path, torch.jit.script(module)), 18, "--input", "x:float32[2]"
     )
+
+
+class Numbers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.reals, self.sizes, self.digits = [1.0, -0.0, 0.5], [3, 1, 2], str(2**53 + 1)
+
+    def forward(self, x):
+        results: list[float] = []
+        for real in [float(x[0, 0]), self.reals[0]]:
+            nan = real * math.nan
+            results += [real // 0.1, max(nan, 1.0), max(1.0, nan), min(nan, 1.0), min(1.0, nan)]
+            results.append(math.copysign(1.0, abs(real * self.reals[1])))
+        none: list[float] = []
+        sums = sum(none), sum(self.reals[:0]), sum(self.sizes[:0])
+        rounded = torch.tensor([float(x[0, 0]) * 16777217], dtype=torch.int64)
+        return results, sums, rounded, sorted(self.sizes), sorted(self.reals), int(self.digits)
+
+
+def test_numbers(tmp_path):
+    check(tmp_path, Numbers())
+
+
+def test_abs_writes_to_out(tmp_path):
+    def writes(x):
+        y = torch.zeros_like(x)
+        torch.abs(x, out=y)
+        return y, abs(x)
+
+    check(tmp_path, writes)
