@@ -39,7 +39,11 @@ def test_identity_of_tensors(tmp_path):
         other.data.mul_(2)
         left, right = x.unbind(1)
         apart = left.contiguous() is right.contiguous()
-        return same, other, (x + 3).contiguous().t_(), x.data is x, x.float() is x, apart
+        state, count = x, 0
+        for _ in range(x.size(0)):
+            count += int(state is x)
+            state = state + 1
+        return same, other, (x + 3).contiguous().t_(), x.data is x, x.float() is x, apart, count
 
     check(tmp_path, identities)
 
@@ -56,7 +60,7 @@ def both_contiguous(x):
 
 def same_in_second_iteration(x):
     state, count = x + 1, 0
-    for _ in range(x.size(0)):
+    for _ in range(x.size(0) - 1):
         count += int(state is x)
         state = x
     return count
