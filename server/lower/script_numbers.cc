@@ -66,6 +66,13 @@ Datum* RealFunction(ScriptHeap& heap, std::string_view name, Datum* operand) {
                            : OnReals(heap, name, {operand});
 }
 
+Datum* Fmod(ScriptHeap& heap, Datum* a, Datum* b) {
+  const Argument x = heap.Read(*AsReal(heap, a));
+  const Argument y = heap.Read(*AsReal(heap, b));
+  return x.Is<double>() && y.Is<double>() ? heap.Leaf(std::fmod(x.AsDouble(), y.AsDouble()))
+                                          : OnReals(heap, "fmod", {a, b});
+}
+
 Datum* CallOnIntegers(const ScriptCall& call) {
   ScriptHeap& heap = call.heap;
   const auto at = [&](size_t index) { return heap.Read(*call[index]).AsDim(); };
@@ -138,6 +145,11 @@ Datum* CallOnNumbers(const ScriptCall& call) {
   // Unlike Python's, it floors the rounded quotient: 1.0 // 0.1 is 10.
   if (call.Is("floordiv") && has_real)
     return RealFunction(heap, "floor", heap.Apply("operator::truediv", {call[0], call[1]}));
+  // Python's may round up to the divisor, where this gives 0.
+  if (call.Is("remainder") && has_real)
+    return Fmod(heap, heap.Apply("operator::add", {call[1], Fmod(heap, call[0], call[1])}),
+                call[1]);
+  if (call.Is("fmod")) return Fmod(heap, call[0], call[1]);
   // Where one is NaN, they give the second operand and Python's the first.
   if (call.IsAnyOf({"min", "max"})) {
     return heap.Apply(call.Is("min") ? "torch::sym_min" : "torch::sym_max",
@@ -160,7 +172,7 @@ Datum* CallOnNumbers(const ScriptCall& call) {
     return heap.Apply("operator::truediv",
                       {RealFunction(heap, "log", call[0]), RealFunction(heap, "log", call[1])});
   }
-  if (call.IsAnyOf({"fmod", "atan2", "copysign", "isnan", "isinf", "isfinite"}))
+  if (call.IsAnyOf({"atan2", "copysign", "isnan", "isinf", "isfinite"}))
     return OnReals(heap, call.target.name, operands);
   return operands.size() == 1 ? RealFunction(heap, call.target.name, call[0]) : nullptr;
 }

@@ -165,6 +165,7 @@ class Numbers(nn.Module):
         for real in [float(x[0, 0]), self.reals[0]]:
             nan = real * math.nan
             results += [real // 0.1, max(nan, 1.0), max(1.0, nan), min(nan, 1.0), min(1.0, nan)]
+            results += [real * -1e-20 % 1.0, real * 7 % -3, math.fmod(real * 7, -3)]
             results.append(math.copysign(1.0, abs(real * self.reals[1])))
         none: list[float] = []
         sums = sum(none), sum(self.reals[:0]), sum(self.sizes[:0])
