@@ -10,15 +10,32 @@
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/byte_ranges.h"
 #include "base/files.h"
 #include "base/parallel.h"
 #include "base/refusal.h"
+#include "base/supervisor.h"
 #include "client/model_file.h"
 #include "engine/status.h"
 #include "formats/onnx_writer.h"
 
 namespace opsmith {
 namespace {
+
+class CheckDeferrer final : public Supervisor {
+ public:
+  CheckDeferrer(std::string_view file, PendingChecks& checks) : file_(file), checks_(checks) {}
+
+  bool TakesCrcCheck(std::string_view entry, std::string_view bytes, uint32_t crc) override {
+    const bool outlives_engine = RangeWithin(file_, bytes).has_value();  // Unless it was inflated.
+    if (outlives_engine) checks_.Add(entry, bytes, crc);
+    return outlives_engine;
+  }
+
+ private:
+  std::string_view file_;
+  PendingChecks& checks_;
+};
 
 class InProcessConverter final : public Converter {
  public:
@@ -29,12 +46,14 @@ class InProcessConverter final : public Converter {
 
  private:
   absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file, const v1::ConvertOptions& options,
-                                         const EngineSettings& settings) override {
-    return opsmith::Inspect(file, options, settings);
+                                         PendingChecks& /*checks*/) override {
+    return opsmith::Inspect(file, options);
   }
 
   absl::StatusOr<Conversion> Convert(const SourceFile& file, const v1::ConvertOptions& options,
-                                     const EngineSettings& settings, const OnProgress&) override {
+                                     const EngineSettings& settings, PendingChecks& checks,
+                                     const OnProgress&) override {
+    const CheckDeferrer deferrer(file.bytes, checks);
     return opsmith::Convert(file, options, settings);
   }
 };
@@ -74,27 +93,36 @@ void ReplacePair(const SplicedFile& model, AtomicFile& model_file, AtomicFile& d
   unlink(hidden.c_str());
 }
 
-void WriteFiles(const Conversion& conversion, const ModelFile& source,
+void RequireDataBeside(const std::filesystem::path& output,
+                       const std::filesystem::path& data_path) {
+  if (weakly_canonical(
+          absolute(LinkTarget(LinkTarget(output).parent_path() / data_path.filename()))) !=
+      weakly_canonical(absolute(LinkTarget(data_path)))) {
+    Refuse(Code::kFileError,
+           "{} is a link to another folder, where the model would not find its weights; name "
+           "that file itself",
+           output.native());
+  }
+}
+
+void WriteFiles(const Conversion& conversion, const ModelFile& source, const PendingChecks& checks,
                 const std::filesystem::path& output, const std::filesystem::path& data_path,
                 const OnProgress& on_progress) {
-  const int threads = ThreadsFor(conversion.model.size() + conversion.external_data.size());
   source.Protect(output);
   AtomicFile model_file(output, conversion.model.size());
-  Fill(model_file, conversion.model, threads, on_progress);
   std::optional<AtomicFile> data_file;
   if (conversion.external_data.size() > 0) {
     source.Protect(data_path);
-    if (weakly_canonical(
-            absolute(LinkTarget(LinkTarget(output).parent_path() / data_path.filename()))) !=
-        weakly_canonical(absolute(LinkTarget(data_path)))) {
-      Refuse(Code::kFileError,
-             "{} is a link to another folder, where the model would not find its weights; name "
-             "that file itself",
-             output.native());
-    }
-    Fill(data_file.emplace(data_path, conversion.external_data.size(), output),
-         conversion.external_data, threads, on_progress);
+    RequireDataBeside(output, data_path);
+    data_file.emplace(data_path, conversion.external_data.size(), output);
   }
+  // Writes to one file take turns, which leaves a core for the checks.
+  const int threads = ThreadsFor(conversion.model.size() + conversion.external_data.size());
+  ParallelFor(2, threads, [&](size_t job) {
+    if (job == 0) return checks.Run();
+    Fill(model_file, conversion.model, threads, on_progress);
+    if (data_file) Fill(*data_file, conversion.external_data, threads, on_progress);
+  });
   source.CheckUnchanged();
   if (data_file && exists(output) && exists(data_path))
     return ReplacePair(conversion.model, model_file, *data_file, output);
@@ -135,9 +163,10 @@ absl::StatusOr<ConversionReport> Converter::ConvertFile(const std::filesystem::p
     const bool is_piped = output == kStandardStream;
     if (!is_piped) file.Protect(output);
     const std::filesystem::path data_path = is_piped ? "" : output.native() + ".data";
-    const SourceFile source = file.source();
-    const auto conversion = Convert(
-        source, options, {ThreadsFor(source.bytes.size()), data_path.filename()}, on_progress);
+    PendingChecks checks;
+    const auto conversion =
+        Convert(file.source(), options, {data_path.filename()}, checks, on_progress);
+    if (!conversion.ok() || is_piped) checks.Run();
     if (!conversion.ok()) return conversion.status();
 
     report = {conversion->warnings, conversion->statistics,
@@ -147,7 +176,7 @@ absl::StatusOr<ConversionReport> Converter::ConvertFile(const std::filesystem::p
       WriteToStandardOutput(conversion->model);
       file.CheckUnchanged();
     } else {
-      WriteFiles(*conversion, file, output, data_path, on_progress);
+      WriteFiles(*conversion, file, checks, output, data_path, on_progress);
     }
     return absl::OkStatus();
   });
@@ -159,8 +188,9 @@ absl::StatusOr<v1::Inspection> Converter::InspectFile(const std::filesystem::pat
                                                       const v1::ConvertOptions& options) {
   absl::StatusOr<v1::Inspection> inspection;
   const absl::Status status = WithModelFile(model, [&](ModelFile& file) {
-    const SourceFile source = file.source();
-    inspection = Inspect(source, options, {ThreadsFor(source.bytes.size())});
+    PendingChecks checks;
+    inspection = Inspect(file.source(), options, checks);
+    checks.Run();
     file.CheckUnchanged();
     return absl::OkStatus();
   });

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/pending_checks.h"
 #include "client/progress.h"
 #include "engine/engine.h"
 #include "opsmith/remote_settings.h"
@@ -43,12 +44,13 @@ class Converter {
   virtual absl::Status CheckHealth() { return absl::OkStatus(); }
 
  private:
+  // The caller must run the `checks` that these leave, whatever the outcome.
   virtual absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file,
                                                  const v1::ConvertOptions& options,
-                                                 const EngineSettings& settings) = 0;
+                                                 PendingChecks& checks) = 0;
   virtual absl::StatusOr<Conversion> Convert(const SourceFile& file,
                                              const v1::ConvertOptions& options,
-                                             const EngineSettings& settings,
+                                             const EngineSettings& settings, PendingChecks& checks,
                                              const OnProgress& on_progress) = 0;
 };
 

@@ -4,8 +4,10 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <new>
 #include <ranges>
 #include <system_error>
+#include <tuple>
 
 #include "base/limits.h"
 #include "base/refusal.h"
@@ -19,13 +21,21 @@ ModelFile::ModelFile(const std::filesystem::path& path) : path_(path), external_
   }
   if (isatty(STDIN_FILENO) != 0)
     Refuse(Code::kInvalidOption, "standard input is a terminal; pipe a model in, or name its file");
-  constexpr auto kRoom = static_cast<size_t>(kMaxMessageBytes) + 1;
-  piped_ = std::make_unique_for_overwrite<char[]>(kRoom);  // Only the part that fills takes memory.
-  bytes_ = {piped_.get(), std::fread(piped_.get(), 1, kRoom, stdin)};
+  constexpr auto kMostRoom = static_cast<size_t>(kMaxMessageBytes) + 1;
+  for (size_t room = 1 << 20; room <= kMostRoom && std::feof(stdin) == 0 && std::ferror(stdin) == 0;
+       room *= 2) {
+    // Unlike a string, realloc moves a large block without a copy.
+    char* grown = static_cast<char*>(std::realloc(piped_.get(), room));
+    if (grown == nullptr) throw std::bad_alloc();
+    std::ignore = piped_.release();
+    piped_.reset(grown);
+    const size_t size = bytes_.size();
+    bytes_ = {grown, size + std::fread(grown + size, 1, room - size, stdin)};
+  }
   if (std::ferror(stdin) != 0)
     Refuse(Code::kFileError, "cannot read standard input: {}",
            std::generic_category().message(errno));
-  if (bytes_.size() == kRoom)
+  if (bytes_.size() == kMostRoom)
     Refuse(Code::kLimitExceeded, "standard input has over {} bytes; name the model's file",
            kMaxMessageBytes);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -32,7 +33,7 @@ class ModelFile {
  private:
   std::filesystem::path path_;
   std::optional<MappedFile> mapped_;
-  std::unique_ptr<char[]> piped_;
+  std::unique_ptr<char, decltype(&std::free)> piped_ = {nullptr, std::free};
   std::string_view bytes_;
   ExternalFiles external_;
 };

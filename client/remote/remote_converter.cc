@@ -1,17 +1,15 @@
 #include <utf8_validity.h>
 
-#include <atomic>
 #include <optional>
 #include <utility>
 
-#include "base/parallel.h"
 #include "base/refusal.h"
 #include "base/text.h"
 #include "client/converter.h"
 #include "client/remote/replicas.h"
 #include "client/stream_client.h"
 #include "engine/status.h"
-#include "formats/archive.h"
+
 #include "formats/recipes.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "opsmith/v1/converter.grpc.pb.h"
@@ -103,23 +101,23 @@ class RemoteConverter final : public Converter {
 
  private:
   absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file, const v1::ConvertOptions& options,
-                                         const EngineSettings& settings) override {
-    const auto result = Stream(file, options, settings, IgnoreProgress, /*inspects=*/true);
+                                         PendingChecks& checks) override {
+    const auto result = Stream(file, options, {}, checks, IgnoreProgress, /*inspects=*/true);
     if (!result.ok()) return result.status();
     return result->summary.inspection();
   }
 
   absl::StatusOr<Conversion> Convert(const SourceFile& file, const v1::ConvertOptions& options,
-                                     const EngineSettings& settings,
+                                     const EngineSettings& settings, PendingChecks& checks,
                                      const OnProgress& on_progress) override {
-    auto result = Stream(file, options, settings, on_progress, /*inspects=*/false);
+    auto result = Stream(file, options, settings, checks, on_progress, /*inspects=*/false);
     if (!result.ok()) return result.status();
     return std::move(result->conversion);
   }
 
   absl::StatusOr<StreamResult> Stream(const SourceFile& file, const v1::ConvertOptions& options,
-                                      const EngineSettings& settings, const OnProgress& on_progress,
-                                      bool inspects) {
+                                      const EngineSettings& settings, PendingChecks& checks,
+                                      const OnProgress& on_progress, bool inspects) {
     if (!replicas_.ok()) return replicas_.status();
     v1::StreamHeader header;
     header.set_inspect(inspects);
@@ -135,13 +133,8 @@ class RemoteConverter final : public Converter {
           return TryStream(channel, context, outline, header, on_progress, result);
         });
     if (!status.ok()) return status;
-    const auto& checks = result.summary.crc_checks();
-    std::atomic<int64_t> checked = 0;
-    ParallelFor(checks.size(), settings.threads, [&](size_t i) {
-      const v1::CrcCheck& check = checks[static_cast<int>(i)];
-      CheckCrc(check.entry(), FromFileRange(check.range(), outline.files), check.crc());
-      on_progress("checking", ++checked, checks.size());
-    });
+    for (const v1::CrcCheck& check : result.summary.crc_checks())
+      checks.Add(check.entry(), FromFileRange(check.range(), outline.files), check.crc());
     return result;
   }
 

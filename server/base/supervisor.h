@@ -1,5 +1,5 @@
-// How a server watches the conversion on one of its threads. Without a supervisor, as in the CLI,
-// each function here does nothing.
+// How a server or a client watches the conversion on one of its threads. Without a supervisor, each
+// function here does nothing.
 #pragma once
 
 #include <cstdint>
@@ -20,11 +20,11 @@ class Supervisor {
   Supervisor& operator=(const Supervisor&) = delete;
   virtual ~Supervisor();
 
-  virtual void OnStage(Stage stage) = 0;
-  virtual void OnCheckpoint(int64_t bytes_to_allocate) = 0;
-  virtual void OnRead(std::string_view bytes) = 0;
+  virtual void OnStage(Stage /*stage*/) {}
+  virtual void OnCheckpoint(int64_t /*bytes_to_allocate*/) {}
+  virtual void OnRead(std::string_view /*bytes*/) {}
   virtual bool TakesCrcCheck(std::string_view entry, std::string_view bytes, uint32_t crc) = 0;
-  virtual std::optional<float> AskMagnitude(const Tensor& tensor) = 0;
+  virtual std::optional<float> AskMagnitude(const Tensor& /*tensor*/) { return std::nullopt; }
 };
 
 void NoteStage(Stage stage);
@@ -40,7 +40,7 @@ void Checkpoint(int64_t bytes_to_allocate = 0);
 // the supervisor then drops the result, fetches them and converts again.
 void NoteRead(std::string_view bytes);
 
-// True if some of `bytes` are still with the client, which will then make the check.
+// True if the client will make the check, as it must where some of `bytes` are still with it.
 bool DefersCrcCheck(std::string_view entry, std::string_view bytes, uint32_t crc);
 
 // Empty unless `tensor` is with a client that can measure it. Until that has answered it is 0, and

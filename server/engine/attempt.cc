@@ -16,14 +16,6 @@ struct Interruption {
   absl::Status status;
 };
 
-v1::FileRange ToProto(size_t file, ByteRange range) {
-  v1::FileRange proto;
-  proto.set_file(file);
-  proto.set_offset(range.offset);
-  proto.set_length(range.length);
-  return proto;
-}
-
 class AttemptSupervisor final : public Supervisor {
  public:
   AttemptSupervisor(CallControls& controls, const Arrivals& arrivals, Attempt& attempt)
@@ -60,7 +52,7 @@ class AttemptSupervisor final : public Supervisor {
     if (!place) return false;
     v1::CrcCheck& check = attempt_.crc_checks.emplace_back();
     check.set_entry(Printable(entry));
-    *check.mutable_range() = ToProto(place->first, place->second);
+    *check.mutable_range() = ToFileRange(place->first, place->second);
     check.set_crc(crc);
     return true;
   }
@@ -79,7 +71,7 @@ class AttemptSupervisor final : public Supervisor {
     attempt_.kept_bytes = std::clamp<int64_t>(allocated(), 0, reserved());
     controls_.memory.Shrink(reserved() - attempt_.kept_bytes);
     for (const auto& [file, ranges] : needs_) {
-      for (const ByteRange range : ranges.All()) attempt_.needs.push_back(ToProto(file, range));
+      for (const ByteRange range : ranges.All()) attempt_.needs.push_back(ToFileRange(file, range));
     }
   }
 

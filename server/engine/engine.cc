@@ -85,9 +85,8 @@ absl::StatusOr<v1::Inspection> RunInspect(Job::Reader read, const v1::ConvertOpt
   return inspection;
 }
 
-auto ReaderOf(const SourceFile& file, const EngineSettings& settings) {
-  return [&](Arena& arena, Conversion& owner, ReadOptions request) {
-    request.threads = settings.threads;
+auto ReaderOf(const SourceFile& file) {
+  return [&](Arena& arena, Conversion& owner, const ReadOptions& request) {
     return ReadSource(file, owner.parsed_source, arena, request);
   };
 }
@@ -107,7 +106,7 @@ absl::Status CheckOpset(int opset) {
 
 absl::StatusOr<Conversion> Convert(const SourceFile& file, const v1::ConvertOptions& options,
                                    const EngineSettings& settings) {
-  return RunConvert(ReaderOf(file, settings), options, settings);
+  return RunConvert(ReaderOf(file), options, settings);
 }
 
 absl::StatusOr<Conversion> Convert(const v1::Graph& graph, const v1::ConvertOptions& options,
@@ -115,9 +114,8 @@ absl::StatusOr<Conversion> Convert(const v1::Graph& graph, const v1::ConvertOpti
   return RunConvert(ReaderOf(graph), options, settings);
 }
 
-absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file, const v1::ConvertOptions& options,
-                                       const EngineSettings& settings) {
-  return RunInspect(ReaderOf(file, settings), options);
+absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file, const v1::ConvertOptions& options) {
+  return RunInspect(ReaderOf(file), options);
 }
 
 absl::StatusOr<v1::Inspection> Inspect(const v1::Graph& graph, const v1::ConvertOptions& options) {

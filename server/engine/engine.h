@@ -19,7 +19,6 @@ class Graph;
 
 // What the caller's place allows. None of it changes a model that fits in one file.
 struct EngineSettings {
-  int threads = 1;
   std::string external_data_name;  // As in `WriteOptions`.
   int64_t max_model_bytes = kMaxMessageBytes;
 };
@@ -41,8 +40,7 @@ absl::StatusOr<Conversion> Convert(const v1::Graph& graph, const v1::ConvertOpti
                                    const EngineSettings& settings = {});
 
 // Converts the source at every opset, and writes nothing. A model that is refused is no failure.
-absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file, const v1::ConvertOptions& options,
-                                       const EngineSettings& settings = {});
+absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file, const v1::ConvertOptions& options);
 absl::StatusOr<v1::Inspection> Inspect(const v1::Graph& graph, const v1::ConvertOptions& options);
 
 absl::Status CheckOpset(int opset);

@@ -25,7 +25,7 @@ struct Translation {
 // A source and a request's options, ready to go to any opset. Failures are refusals.
 class Job {
  public:
-  using Reader = absl::FunctionRef<Graph(Arena&, Conversion&, ReadOptions)>;
+  using Reader = absl::FunctionRef<Graph(Arena&, Conversion&, const ReadOptions&)>;
 
   // `owner` keeps what the written files point into.
   Job(Reader read, const v1::ConvertOptions& options, Conversion& owner);

@@ -8,7 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/limits.h"
-#include "base/parallel.h"
+
 #include "base/refusal.h"
 #include "base/supervisor.h"
 
@@ -147,12 +147,10 @@ Bytes Archive::Read(std::string_view name) {
 
 Bytes Archive::ReadUnchecked(std::string_view name) { return Locate(name).second.bytes; }
 
-void Archive::CheckAll(int threads) const {
-  std::vector<const Entries::value_type*> pending;
+void Archive::CheckAll() const {
   for (const auto& named : entries_) {
-    if (named.second.is_located && !named.second.is_checked) pending.push_back(&named);
+    if (named.second.is_located && !named.second.is_checked) Check(named);
   }
-  ParallelFor(pending.size(), threads, [&](size_t i) { Check(*pending[i]); });
 }
 
 }  // namespace opsmith

@@ -28,7 +28,7 @@ class Archive {
   // The same, with the check left to `CheckAll`. On a server these bytes may not have arrived, so
   // only a `Tensor` or another `Archive` may look at them.
   Bytes ReadUnchecked(std::string_view name);
-  void CheckAll(int threads) const;
+  void CheckAll() const;
 
  private:
   struct Entry {

@@ -98,13 +98,10 @@ void OutlineOnnx(const SourceFile& file, Outline& outline, Views& weights) {
 Outline OutlineOf(const SourceFile& file) {
   Outline outline = {.files = {file.bytes}};
   Views weights;
-  if (file.bytes.starts_with("PK")) {
-    AddArchiveWeights(file.bytes, false, weights);
-  } else if (file.bytes.starts_with('\x08')) {
-    OutlineOnnx(file, outline, weights);
-  } else if (IsBinaryNativeGraph(file.bytes)) {
-    WithoutRawData(file.bytes, weights);
-  }
+  const SourceFormat format = FormatOf(file.bytes);
+  if (format == SourceFormat::kArchive) AddArchiveWeights(file.bytes, false, weights);
+  if (format == SourceFormat::kOnnx) OutlineOnnx(file, outline, weights);
+  if (format == SourceFormat::kBinaryGraph) WithoutRawData(file.bytes, weights);
   ByteRanges left_out;
   for (const std::string_view weight : weights) {
     if (weight.size() > kLargestSentWeight) left_out.Add(RangeWithin(file.bytes, weight).value());

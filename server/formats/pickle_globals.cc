@@ -127,6 +127,8 @@ Object* ApplyGlobal(const Object& global, const Object& arguments, const PickleC
   if (name.starts_with("torch._utils._rebuild_parameter") ||
       name.starts_with("torch.jit._pickle.") || name == "torch.device" || name == "torch.Size") {
     CheckPickle(!arguments.items.empty());
+    // An empty list has only this to tell what it is a list of.
+    if (arguments.items.front()->kind == kList) arguments.items.front()->name = name;
     return arguments.items.front();
   }
   if (name.ends_with("_no_storage") || name.ends_with("_fake_tensor") || name == "_codecs.encode")

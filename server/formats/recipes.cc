@@ -8,15 +8,18 @@
 
 namespace opsmith {
 
+v1::FileRange ToFileRange(size_t file, ByteRange range) {
+  v1::FileRange proto;
+  proto.set_file(file);
+  proto.set_offset(range.offset);
+  proto.set_length(range.length);
+  return proto;
+}
+
 std::optional<v1::FileRange> ToFileRange(std::string_view bytes, StreamFiles files) {
   for (size_t i = 0; i < files.size() && !bytes.empty(); ++i) {
-    const std::optional<ByteRange> found = RangeWithin(files[i], bytes);
-    if (!found) continue;
-    v1::FileRange range;
-    range.set_file(i);
-    range.set_offset(found->offset);
-    range.set_length(found->length);
-    return range;
+    if (const std::optional<ByteRange> found = RangeWithin(files[i], bytes))
+      return ToFileRange(i, *found);
   }
   return std::nullopt;
 }

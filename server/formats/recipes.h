@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/byte_ranges.h"
 #include "ir/tensor.h"
 #include "opsmith/v1/stream.pb.h"
 
@@ -12,6 +13,8 @@ namespace opsmith {
 
 // A stream's files, by their numbers.
 using StreamFiles = std::span<const std::string_view>;
+
+v1::FileRange ToFileRange(size_t file, ByteRange range);
 
 // Empty if `bytes` lie in none of the files.
 std::optional<v1::FileRange> ToFileRange(std::string_view bytes, StreamFiles files);

@@ -254,6 +254,7 @@ class ScriptParser {
     ScriptClass& parsed = script_.classes[name] = {};
     if (tokens_.Take("(")) {
       parsed.base = tokens_.Name();
+      script_.has_enums |= parsed.base == "Enum";
       tokens_.Need(")");
     }
     tokens_.Need(":");

@@ -104,17 +104,18 @@ Graph ReadArchive(std::string_view file, std::shared_ptr<const void>& storage, A
   Graph graph = script_root && !FolderOf(names, "archive_format")
                     ? ReadScriptArchive(shared, *script_root, options, storage, arena)
                     : ReadExportedProgram(archive, FindProgram(archive, names), arena);
-  archive.CheckAll(options.threads);
+  archive.CheckAll();
   return graph;
 }
 
 void RefuseOtherFormats(std::string_view file) {
   if (file.starts_with("\x80\x02")) RefuseCheckpoint();
   if (file.size() > kMaxDocumentBytes) {
-    Refuse(Code::kLimitExceeded,
-           "the file is neither a .pt2 archive nor an ONNX model, and a native graph as text has "
-           "at most {} bytes; write a larger one in binary",
-           kMaxDocumentBytes);
+    Refuse(
+        Code::kLimitExceeded,
+        "the file is neither a PyTorch archive nor an ONNX model, and a native graph as text has "
+        "at most {} bytes; write a larger one in binary",
+        kMaxDocumentBytes);
   }
   NoteRead(file);
   if (absl::StripAsciiWhitespace(file).empty())
@@ -131,16 +132,23 @@ void RefuseOtherFormats(std::string_view file) {
 
 }  // namespace
 
+SourceFormat FormatOf(std::string_view file) {
+  NoteRead(file.substr(0, 2));
+  if (file.starts_with("PK")) return SourceFormat::kArchive;
+  if (file.starts_with('\x08')) return SourceFormat::kOnnx;  // The tag of `ir_version`.
+  return IsBinaryNativeGraph(file) ? SourceFormat::kBinaryGraph : SourceFormat::kText;
+}
+
 Graph ReadSource(const SourceFile& file, std::shared_ptr<const void>& storage, Arena& arena,
                  const ReadOptions& options) {
-  NoteRead(file.bytes.substr(0, 2));
-  if (file.bytes.starts_with("PK")) return ReadArchive(file.bytes, storage, arena, options);
-  if (file.bytes.starts_with('\x08')) {  // The tag of `ir_version`, a model's first field.
+  const SourceFormat format = FormatOf(file.bytes);
+  if (format == SourceFormat::kArchive) return ReadArchive(file.bytes, storage, arena, options);
+  if (format == SourceFormat::kOnnx) {
     const auto source = std::make_shared<OnnxSource>();
     storage = source;
     return ReadOnnx(file, *source, arena);
   }
-  if (!IsBinaryNativeGraph(file.bytes)) RefuseOtherFormats(file.bytes);
+  if (format == SourceFormat::kText) RefuseOtherFormats(file.bytes);
   const auto graph = std::make_shared<v1::Graph>();
   storage = graph;
   return ReadNativeGraph(*graph, arena, ParseNativeGraph(file.bytes, *graph));

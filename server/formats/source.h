@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -17,11 +18,15 @@ struct SourceFile {
 };
 
 struct ReadOptions {
-  int threads = 1;
   // For TorchScript, whose signature does not say which inputs there are.
   std::string_view method;
   std::vector<InputSpec> inputs;
 };
+
+// Text is whatever is none of the others, and so may be no model at all.
+enum class SourceFormat : uint8_t { kArchive, kOnnx, kBinaryGraph, kText };
+
+SourceFormat FormatOf(std::string_view file);
 
 // Tells a file's format from its content and reads it, or says what the file is instead. The file
 // and `storage`, which takes what is parsed from it, must outlive the result.

@@ -33,10 +33,14 @@ void SplicedFile::Write(int threads,
   });
 }
 
+void SplicedFile::CopyTo(char* destination) const {
+  for (const auto& [offset, recipe] : pieces_) recipe.CopyTo(destination + offset);
+}
+
 std::string SplicedFile::ToString() const {
   std::string file;
   file.resize_and_overwrite(size_, [](char*, size_t size) { return size; });
-  for (const auto& [offset, recipe] : pieces_) recipe.CopyTo(file.data() + offset);
+  CopyTo(file.data());
   return file;
 }
 

@@ -27,6 +27,8 @@ class SplicedFile {
   // Hands each part of the file to `write`, from up to `threads` threads. One keeps their order.
   void Write(int threads,
              absl::FunctionRef<void(int64_t offset, std::string_view bytes)> write) const;
+  // Runs the recipes into `size()` bytes.
+  void CopyTo(char* destination) const;
   std::string ToString() const;
 
  private:

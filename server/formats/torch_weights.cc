@@ -27,6 +27,7 @@ Tensor AsRecipe(SavedTensor saved, std::string_view name) {
     return {saved.storage, complex->part, saved.shape, saved.strides,
             CheckedProduct(saved.offset, 2)};
   } catch (const Refusal& refusal) {
+    if (refusal.code() == Code::kLimitExceeded) throw;
     Refuse(Code::kDamagedFile, "{} is damaged: {}; move the model to the CPU and save it again",
            Subject(name), refusal.what());
   }

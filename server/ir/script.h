@@ -90,6 +90,7 @@ struct Script {
   absl::node_hash_map<std::string, ScriptFunction> functions;
   const Object* constants = nullptr;
   int64_t operator_version = 0;
+  bool has_enums = false;
 
   const ScriptFunction* entry = nullptr;
   // The module first. Null takes the default, and the graph's inputs are among the leaves.

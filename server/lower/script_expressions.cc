@@ -49,6 +49,12 @@ bool HasFormOf(const Datum& value, const Expression& type) {
   return value.kind == Datum::Kind::kTuple && value.items.size() + 1 == type.operands.size();
 }
 
+bool MayBeDevice(const Datum& value) {
+  constexpr std::string_view kKinds[] = {"cpu", "cuda", "hip", "hpu", "meta", "mps", "xla", "xpu"};
+  const std::string_view text = value.is_text() ? value.leaf.AsText() : "";
+  return std::ranges::contains(kKinds, text.substr(0, text.find(':')));
+}
+
 // A device is kept as its name, a member of an enum as its value, and a container without a type.
 bool IsDecidable(const Script& script, const Datum& value, const Expression& type) {
   if (type.kind == Expression::Kind::kIndex) {
@@ -58,6 +64,9 @@ bool IsDecidable(const Script& script, const Datum& value, const Expression& typ
     return !HasFormOf(value, type) || (value.kind != Datum::Kind::kStack && !value.items.empty());
   }
   if (type.name == "Device") return !value.is_text();
+  if (type.name == "str" && MayBeDevice(value)) return false;
+  if (type.name == "int" || type.name == "float" || type.name == "str")
+    return !script.has_enums || (!value.is_text() && !value.is_number());
   const auto found = script.classes.find(type.name);
   const std::string_view base = found == script.classes.end() ? "" : found->second.base;
   if (base == "Enum") return !value.is_text() && !value.is_number();

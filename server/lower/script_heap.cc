@@ -80,10 +80,12 @@ Datum* ScriptHeap::Import(const Object& object, std::string_view path) {
   }
   using enum Datum::Kind;
   constexpr Datum::Kind kKinds[] = {kLeaf, kList, kTuple, kDict, kInstance};
-  Datum* datum = imports_[&object] = New({.kind = kKinds[std::to_underlying(object.kind)],
-                                          .name = object.name,
-                                          .path = path,
-                                          .keys = object.keys});
+  Datum* datum = imports_[&object] =
+      New({.kind = kKinds[std::to_underlying(object.kind)],
+           .name = object.name,
+           .path = path,
+           .keys = object.keys,
+           .holds_reals = object.name == "torch.jit._pickle.build_doublelist"});
   for (const Object* item : object.items) {
     constexpr size_t kLongestPath = 1024;
     const size_t index = datum->items.size();

@@ -1,13 +1,17 @@
 #include "service/call.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <tuple>
 #include <utility>
 
 #include "base/refusal.h"
 #include "engine/status.h"
 #include "formats/wire_format.h"
+#include "opsmith/v1/converter.pb.h"
 #include "rpc/request_id.h"
 #include "rpc/status.h"
 
@@ -18,6 +22,36 @@ std::string_view Header(const grpc::CallbackServerContext& context, const char* 
   const auto found = context.client_metadata().find(name);
   if (found == context.client_metadata().end()) return {};
   return {found->second.data(), found->second.size()};
+}
+
+// To fault in a large block page by page takes longer than to fill it.
+grpc::Slice NewSlice(size_t size) {
+  constexpr size_t kLargeBytes = 32 << 20;  // From here on, malloc maps each block by itself.
+  constexpr size_t kHugePageBytes = 2 << 20;
+  grpc::Slice slice(size);
+  void* start = const_cast<uint8_t*>(slice.begin());
+  if (size >= kLargeBytes && std::align(kHugePageBytes, 1, start, size) != nullptr)
+    madvise(start, size / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+  return slice;
+}
+
+char* DataOf(const grpc::Slice& slice) {
+  return reinterpret_cast<char*>(const_cast<uint8_t*>(slice.begin()));
+}
+
+bool ParseWithoutFile(std::string_view bytes, google::protobuf::Message& request,
+                      std::string_view& file) {
+  static_assert(int{v1::InspectRequest::kFileFieldNumber} == v1::ConvertRequest::kFileFieldNumber);
+  std::string rest;
+  return ForEachField(bytes,
+                      [&](const WireField& field) {
+                        const bool is_file = field.number == v1::ConvertRequest::kFileFieldNumber &&
+                                             field.is_delimited;
+                        if (is_file) file = field.content;
+                        rest +=
+                            is_file ? std::string_view(FieldHeader(field.number, 0)) : field.Read();
+                      }) &&
+         ParseMessage(rest, request);
 }
 
 }  // namespace
@@ -90,30 +124,42 @@ absl::Status OpenCall::Submit(std::function<void()> work) {
   return Failure(Code::kBusy, "the server's queue is full; retry in a moment");
 }
 
-absl::StatusOr<int64_t> OpenCall::Parse(const grpc::ByteBuffer& bytes,
-                                        google::protobuf::Message& request) {
+absl::StatusOr<grpc::Slice> OpenCall::Gather(const grpc::ByteBuffer& bytes) {
   const auto size = static_cast<int64_t>(bytes.Length());
   received_bytes_ += size;
+  if (absl::Status status = controls_.memory.Grow(size); !status.ok()) return status;
+  std::vector<grpc::Slice> parts;
+  if (!bytes.Dump(&parts).ok()) return Failure(Code::kInvalidOption, "the call has no request");
+  grpc::Slice whole = NewSlice(size);
+  for (char* next = DataOf(whole); const grpc::Slice& part : parts)
+    next = std::copy_n(DataOf(part), part.size(), next);
+  return whole;
+}
+
+absl::Status OpenCall::Parse(const grpc::Slice& bytes, google::protobuf::Message& request,
+                             std::string_view* file) {
   const auto parse = [&] {
-    Checkpoint(3 * size);  // As it came, in one piece, and parsed.
-    grpc::Slice whole;
-    if (!bytes.DumpToSingleSlice(&whole).ok() ||
-        !ParseMessage({reinterpret_cast<const char*>(whole.begin()), whole.size()}, request)) {
+    const std::string_view text(DataOf(bytes), bytes.size());
+    if (!(file == nullptr ? ParseMessage(text, request) : ParseWithoutFile(text, request, *file))) {
       Refuse(Code::kInvalidOption, "the request is not a valid {}; see proto/opsmith/v1",
              request.GetTypeName());
     }
     return absl::OkStatus();
   };
-  const Attempt attempt = Supervise(parse, controls_);
-  if (!attempt.status.ok()) return attempt.status;
-  return attempt.kept_bytes;
+  return Supervise(parse, controls_).status;
 }
 
-grpc::ByteBuffer OpenCall::Serialize(const google::protobuf::Message& response) {
+grpc::ByteBuffer OpenCall::Serialize(const google::protobuf::Message& response,
+                                     const SplicedFile& model) {
   constexpr size_t kSlowestBytesPerSecond = 256 << 10;
-  const size_t size = response.ByteSizeLong();
-  const grpc::Slice slice(size);
-  std::ignore = response.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
+  const std::string header =
+      model.size() == 0 ? "" : FieldHeader(v1::ConvertResponse::kModelFieldNumber, model.size());
+  const size_t size = header.size() + model.size() + response.ByteSizeLong();
+  const grpc::Slice slice = NewSlice(size);
+  char* next = std::ranges::copy(header, DataOf(slice)).out;
+  model.CopyTo(next);
+  std::ignore =
+      response.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(next + model.size()));
   sent_bytes_ += static_cast<int64_t>(size);
   Enter(Stage::kSend);
   waiting_since_ = Clock::now() + std::chrono::seconds(size / kSlowestBytesPerSecond);

@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "engine/attempt.h"
 #include "engine/worker_pool.h"
+#include "formats/spliced_file.h"
 #include "rpc/access.h"
 #include "service/log.h"
 #include "service/metrics.h"
@@ -62,10 +63,16 @@ class OpenCall {
   // Also counts as a sign of life from the client.
   void Enter(Stage stage);
   void Cancel() { controls_.is_cancelled = true; }
-  // Parses a request within the budget, and gives the memory that stays reserved for it.
-  absl::StatusOr<int64_t> Parse(const grpc::ByteBuffer& bytes, google::protobuf::Message& request);
-  // Makes `response` ready to send, and starts the wait for the client to take it.
-  grpc::ByteBuffer Serialize(const google::protobuf::Message& response);
+  // Copies a request into one piece, which the budget is charged for.
+  absl::StatusOr<grpc::Slice> Gather(const grpc::ByteBuffer& bytes);
+  // Parses a request within the budget. With `file`, the field of that name is left empty, and
+  // `file` gets its place in `bytes`.
+  absl::Status Parse(const grpc::Slice& bytes, google::protobuf::Message& request,
+                     std::string_view* file = nullptr);
+  // Makes `response` ready to send, and starts the wait for the client to take it. `model` is
+  // written as the field of that name.
+  grpc::ByteBuffer Serialize(const google::protobuf::Message& response,
+                             const SplicedFile& model = {});
   // Logs and counts the call, and gives the status to finish it with.
   grpc::Status Conclude(absl::Status status, const v1::ConvertOptions& options,
                         const std::vector<LogField>& details = {});

@@ -18,30 +18,39 @@ absl::Status NoModel() {
   return Failure(Code::kInvalidOption, "the request has no model; set its `file` or its `graph`");
 }
 
-absl::Status Answer(const v1::InspectRequest& request, v1::InspectResponse& response) {
+// What the messages of a unary call leave out, so that it is not copied into and out of them.
+struct Payload {
+  std::string_view file;
+  Conversion conversion;
+};
+
+absl::Status Answer(const v1::InspectRequest& request, v1::InspectResponse& response,
+                    Payload& payload) {
   if (request.source_case() == v1::InspectRequest::SOURCE_NOT_SET) return NoModel();
   absl::StatusOr<v1::Inspection> inspection =
       request.has_graph() ? Inspect(request.graph(), request.options())
-                          : Inspect(SourceFile{request.file()}, request.options());
+                          : Inspect(SourceFile{payload.file}, request.options());
   if (inspection.ok()) response.mutable_inspection()->Swap(&*inspection);
   return inspection.status();
 }
 
-absl::Status Answer(const v1::ConvertRequest& request, v1::ConvertResponse& response) {
+absl::Status Answer(const v1::ConvertRequest& request, v1::ConvertResponse& response,
+                    Payload& payload) {
   if (request.source_case() == v1::ConvertRequest::SOURCE_NOT_SET) return NoModel();
   const EngineSettings settings = {.max_model_bytes = kMaxUnaryModelBytes};
   absl::StatusOr<Conversion> conversion =
       request.has_graph() ? Convert(request.graph(), request.options(), settings)
-                          : Convert(SourceFile{request.file()}, request.options(), settings);
+                          : Convert(SourceFile{payload.file}, request.options(), settings);
   if (!conversion.ok()) return conversion.status();
-  Checkpoint(conversion->model.size());
-  response.set_model(conversion->model.ToString());
+
   response.mutable_warnings()->Swap(conversion->warnings.mutable_diagnostics());
   *response.mutable_statistics() = conversion->statistics;
+  payload.conversion = *std::move(conversion);
   return absl::OkStatus();
 }
 
-absl::Status Answer(const v1::ListOperatorsRequest& request, v1::ListOperatorsResponse& response) {
+absl::Status Answer(const v1::ListOperatorsRequest& request, v1::ListOperatorsResponse& response,
+                    Payload& /*payload*/) {
   const auto operators =
       ListOperators(request.name(), request.has_opset() ? request.opset() : kDefaultOpset);
   if (operators.ok()) response.mutable_operators()->Add(operators->begin(), operators->end());
@@ -65,15 +74,24 @@ class UnaryReactor final : public grpc::ServerUnaryReactor {
 
  private:
   absl::Status Run(const ByteBuffer& request_bytes, ByteBuffer& response_bytes) {
-    if (absl::Status status = call_.Parse(request_bytes, request_).status(); !status.ok())
-      return status;
+    const absl::StatusOr<grpc::Slice> whole = call_.Gather(request_bytes);
+    if (!whole.ok()) return whole.status();
+    Payload payload;
+    constexpr bool kHasFile = requires { request_.file(); };
+    absl::Status status = call_.Parse(*whole, request_, kHasFile ? &payload.file : nullptr);
     Response response;
-    absl::Status status =
-        Supervise([&] { return Answer(request_, response); }, call_.controls()).status;
     if (status.ok())
-      status = call_.controls().memory.Grow(static_cast<int64_t>(response.ByteSizeLong()));
-    if (status.ok()) response_bytes = call_.Serialize(response);
-    return status;
+      status =
+          Supervise([&] { return Answer(request_, response, payload); }, call_.controls()).status;
+    const SplicedFile& model = payload.conversion.model;
+    if (status.ok())
+      status = call_.controls().memory.Grow(model.size() +
+                                            static_cast<int64_t>(response.ByteSizeLong()));
+    if (!status.ok()) return status;
+    return Guarded([&] {
+      response_bytes = call_.Serialize(response, model);
+      return absl::OkStatus();
+    });
   }
 
   void End(const absl::Status& status) {
@@ -104,12 +122,16 @@ class StreamReactor final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffe
 
  private:
   absl::Status Receive() {
-    v1::ConvertStreamRequest request;
-    const absl::StatusOr<int64_t> reserved = call_.Parse(message_, request);
+    Reservation& memory = call_.controls().memory;
+    const int64_t before = memory.bytes();
+    const absl::StatusOr<grpc::Slice> whole = call_.Gather(message_);
     message_.Clear();
-    if (!reserved.ok()) return reserved.status();
-    absl::Status status = session_.Receive(request);
-    call_.controls().memory.Shrink(*reserved);
+    if (!whole.ok()) return whole.status();
+    v1::ConvertStreamRequest request;
+    absl::Status status = call_.Parse(*whole, request);
+    const int64_t for_request = memory.bytes() - before;
+    if (status.ok()) status = session_.Receive(request);
+    memory.Shrink(for_request);
     return status;
   }
 

@@ -1,8 +1,10 @@
-"""What does not depend on weights: start-up, the stages, the pool, and growth with the graph."""
+"""What does not depend on weights: start-up, the stages, the pool, growth and refusals."""
 
 import json
 import re
+import subprocess
 
+import past_limits
 from harness import CLI, CONVNET, ROOT
 from long_graphs import WRITERS
 from timing import command, fastest, summary
@@ -58,12 +60,26 @@ def stages(folder, cases):
     summary("the pool's throughput, 2 threads / 1", pool)
 
 
+def usage(*words, **options):
+    """The least CPU seconds and peak megabytes of three conversions, and their exit status."""
+    timed = list(map(str, ["/usr/bin/time", "-f", "%U %S %M %x", CLI, "convert", *words]))
+    runs = [subprocess.run(timed, capture_output=True, **options) for _ in range(3)]
+    figures = (map(float, run.stderr.split()[-4:]) for run in runs)
+    return min((user + system, size / 1000, status) for user, system, size, status in figures)
+
+
+def limits(folder):
+    for message in past_limits.MESSAGES:
+        words = past_limits.arguments(folder, message)
+        seconds, megabytes, status = usage(*words, preexec_fn=past_limits.confine)
+        assert status == 1
+        print(f"{message:40}{seconds:.2f} s, {megabytes:.0f} MB", flush=True)
+
+
 def cost(source):
-    """The least CPU seconds and peak megabytes of three runs."""
-    words = ["/usr/bin/time", "-f", "%U %S %M", CLI, "convert", source, "--opset", "13"]
-    convert = command(*words, "-o", source.with_name("out.onnx"), "--input", CHAIN_INPUT)
-    runs = [map(float, convert().stderr.split()[-3:]) for _ in range(3)]
-    return min((user + system, kilobytes / 1000) for user, system, kilobytes in runs)
+    *figures, status = usage(source, "-o", f"{source}.out", "--opset", 13, "--input", CHAIN_INPUT)
+    assert status == 0
+    return figures
 
 
 def growth(folder):

@@ -16,7 +16,7 @@ import peers
 from harness import ROOT
 from servers import generate_api
 
-PARTS = ["start", "stages", "interfaces", "peers", "growth"]
+PARTS = ["start", "stages", "interfaces", "peers", "growth", "limits"]
 
 parser = argparse.ArgumentParser("./dev bench", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
@@ -57,3 +57,5 @@ with tempfile.TemporaryDirectory() as name:
             chart.draw({k: row for k, row in rows.items() if k.source.suffix == ".pt2"}, args.chart)
     if "growth" in args.only:
         engine.growth(folder)
+    if "limits" in args.only:
+        engine.limits(folder)

@@ -84,14 +84,6 @@ def test_long_chain_of_symbolic_slices(tmp_path):
         )
 
 
-def test_write_through_too_many_views(tmp_path):
-    views = [node("aten::t", [f"v{i}"], f"v{i + 1}") for i in range(5000)]
-    source = write(
-        tmp_path, [typed("v0", "float32", 2, 2)], [*views, node("aten::relu_", ["v5000"], "y")], "y"
-    )
-    assert "over 256 views" in refusal(source)
-
-
 def test_write_through_a_view(tmp_path):
     nodes = [
         node("Neg", ["x"], "y"),

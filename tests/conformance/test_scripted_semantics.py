@@ -1,5 +1,6 @@
 """Where TorchScript has rules of its own, against the loaded archive."""
 
+import enum
 import math
 from typing import Any
 
@@ -140,6 +141,28 @@ class AsksForDevice(nn.Module):
         return is_device(x.device)
 
 
+def is_text(value: Any):
+    return isinstance(value, str)
+
+
+class AsksIfDeviceIsText(nn.Module):
+    def forward(self, x):
+        return is_text(x.device)
+
+
+class Mode(enum.Enum):
+    FAST = "fast"
+
+
+class AsksIfMemberIsText(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mode = Mode.FAST
+
+    def forward(self, x):
+        return is_text(self.mode)
+
+
 class AsksForGradients(nn.Linear):
     def forward(self, x):
         return x * 2 if self.weight.requires_grad else x
@@ -147,12 +170,32 @@ class AsksForGradients(nn.Linear):
 
 @pytest.mark.parametrize(
     ("module", "cause"),
-    [(AsksForDevice(), "only the compiler knew"), (AsksForGradients(2, 2), "requires gradients")],
+    [
+        (AsksForDevice(), "only the compiler knew"),
+        (AsksIfDeviceIsText(), "only the compiler knew"),
+        (AsksIfMemberIsText(), "only the compiler knew"),
+        (AsksForGradients(2, 2), "requires gradients"),
+    ],
 )
 def test_question_without_an_answer(tmp_path, module, cause):
     assert cause in refusal(
         saved(tmp_path, torch.jit.script(module)), 18, "--input", "x:float32[2]"
     )
+
+
+class SumsNothing(nn.Module):
+    reals: list[float]
+
+    def __init__(self):
+        super().__init__()
+        self.reals = []
+
+    def forward(self, x):
+        return x.long() + sum(self.reals)
+
+
+def test_empty_attribute_keeps_its_type(tmp_path):
+    check(tmp_path, SumsNothing())
 
 
 class Numbers(nn.Module):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+import torch
 
-from harness import assert_same, convert, run
+from harness import assert_same, convert, export, run
 from native import block, node, typed, write
 from steps import LAST_RUNNABLE_OPSET, RNG, check_step, ints, normal
 
@@ -178,3 +179,10 @@ def test_loop_without_states(tmp_path):
     loop = node("Loop", ["count", None], "rows", body=body)
     inputs = [typed("x", "float32", 3, 4, 5), typed("count", "int64")]
     check_graph(write(tmp_path, inputs, [loop], "rows"), 7, [([X, np.array(2)], [X[:2]])])
+
+
+@pytest.mark.parametrize("diagonal", [2**63 - 1, -(2**63)])
+def test_diagonal_at_the_end_of_the_integers(tmp_path, diagonal):
+    x = normal(3, 4)
+    source = export(tmp_path, lambda x: x.tril(diagonal), (torch.from_numpy(x),))
+    assert_same(run(convert(source, tmp_path / "out", 11), 11, [x]), [x * (diagonal > 0)])

@@ -18,13 +18,13 @@ def call(*command, **options):
 
 def assert_self_contained(root):
     system = r"/(ld-linux.*|lib(c|dl|m|pthread|resolv|rt)\.so\.\d)$"
-    for binary in (root / "bin").iterdir():
+    for binary in [*(root / "bin").iterdir(), root / "lib/opsmith/libopsmith-remote.so"]:
         assert os.fsencode(ROOT / ".tools") not in binary.read_bytes()[:65536]
         for path in re.findall(r"=> (.*?)(?: \(|$)", call("ldd", binary, env={}), re.MULTILINE):
             assert Path(path).resolve().is_relative_to(root) or re.search(system, path)
 
 
-def test_tarball(tmp_path):
+def test_tarball(tmp_path, server):
     level = "CPACK_ARCHIVE_COMPRESSION_LEVEL=1"
     call("cpack", "-B", tmp_path, "-D", level, cwd=ROOT / "build")
     (tarball,) = tmp_path.glob("opsmith-*-linux-*.tar.gz")
@@ -35,6 +35,7 @@ def test_tarball(tmp_path):
     call(tmp_path / "link", "convert", CONVNET, "-o", tmp_path / "got", "--opset", "13", env={})
     assert (tmp_path / "got").read_bytes() == convert(CONVNET, tmp_path / "want", 13).read_bytes()
     assert "--listen" in call(root / "bin/opsmith-server", "--help", env={})
+    assert call(tmp_path / "link", "health", "--server", server, env={}) == "SERVING\n"
 
 
 def test_wheel(tmp_path, prefix):

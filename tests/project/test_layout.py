@@ -41,3 +41,11 @@ def test_operators_page_is_current():
     command = [sys.executable, ROOT / "tools/operators_page.py", CLI]
     made = subprocess.run(command, capture_output=True, text=True, check=True)
     assert made.stdout == (ROOT / "docs/operators.md").read_text()
+
+
+def test_cli_starts_without_grpc_and_never_searches_the_working_directory():
+    tags = subprocess.run(["readelf", "-d", CLI], capture_output=True, text=True, check=True).stdout
+    assert "libonnx" in tags and "libgrpc" not in tags
+    assert all(
+        folder.startswith("/") for folder in re.search(r"path: \[(.*)\]", tags)[1].split(":")
+    )

@@ -1,136 +1,57 @@
-"""A file past each limit of docs/limits.md is refused by name, and costs little."""
+"""An input past a limit is refused by name, under a cap on memory, and the server goes on."""
 
-import json
-import resource
-import struct
+import subprocess
 
-import onnx.parser
+import grpc
 import pytest
 
 import native
-from archives import entries_of, rewritten, zipped
-from harness import CONVNET, DATA, convert, opsmith
-
-TRACED = DATA / "torch-2.14.1/convnet_traced.pt"
-PROGRAM = "models/model.json"
+from harness import CLI, CONVNET, convert, opsmith
+from past_limits import MESSAGES, arguments, confine, graph, with_repeated_weight
+from servers import Stream, first_diagnostic
 
 
-def model(text, functions=""):
-    imports = '<ir_version: 8, opset_import: ["": 17, "local": 1]>'
-    return onnx.parser.parse_model(f"{imports} {text} {functions}").SerializeToString()
-
-
-def nested_functions(count, calls):
-    head = '<domain: "local", opset_import: ["": 17, "local": 1]>'
-    bodies = [
-        " ".join(f"v{j + 1} = local.f{i + 1}(v{j})" for j in range(calls)) for i in range(count)
-    ]
-    bodies.append(f"v{calls} = Neg(v0)")
-    functions = [f"{head} f{i} (v0) => (v{calls}) {{ {body} }}" for i, body in enumerate(bodies)]
-    return model("net (float x) => (float y) { y = local.f0(x) }", "\n".join(functions))
-
-
-def nested_branches(depth):
-    body = "y0 = Neg(x)"
-    for i in range(depth):
-        other = f"b () => (float z{i}) {{ z{i} = Abs(x) }}"
-        inner = f"a () => (float y{i}) {{ {body} }}"
-        body = f"y{i + 1} = If(c) <then_branch = {inner}, else_branch = {other}>"
-    return model(f"net (float x, bool c) => (float y{depth}) {{ {body} }}")
-
-
-def many_nodes():
-    graph = onnx.GraphProto(node=[onnx.NodeProto(op_type="Neg")]).SerializeToString()
-    # Any length-delimited field serves to frame the graph, whose own number is 7.
-    framed = onnx.TensorProto(raw_data=graph * 1_000_001).SerializeToString()
-    return model("net () => () {}") + b"\x3a" + framed[1:]
-
-
-def many_entries(count=500_001):
-    entry = struct.pack("<4s24xH16x", b"PK\1\2", 1) + b"a"
-    size = count * len(entry)
-    directory = struct.pack("<4sQ12x4Q", b"PK\6\6", 44, count, count, size, 4)
-    locator = struct.pack("<4sIQI", b"PK\6\7", 0, 4 + size, 1)
-    end = b"PK\5\6" + bytes(4) + b"\xff" * 12 + bytes(2)
-    return b"PK\3\4" + entry * count + directory + locator + end
-
-
-def claiming(suffix, size):
-    """The bundled model, compressed, with one entry said to inflate to `size` bytes."""
-    entries = entries_of(CONVNET)
-    data = bytearray(zipped(entries, method=8))
-    name = next(name for name in entries if name.endswith(suffix))
-    struct.pack_into("<I", data, data.rindex(name.encode()) - 22, size)
-    return bytes(data)
-
-
-def graph(nodes, shape=(4,)):
-    inputs = [native.typed("x", "float32", *shape)]
-    return json.dumps(native.block(inputs, nodes, "y") | {"opset": 18}).encode()
-
-
-def script(*lines):
-    body = "".join(f"    {line}\n" for line in lines).encode()
-    head = b"    input: Tensor) -> Tensor:\n"
-    return rewritten(TRACED, ".py", lambda code: code.replace(head, head + body))
-
-
-def size_arithmetic(op, count):
-    """Applies `op` again and again, each time with the sum of two of the input's sizes."""
-    nodes = [native.node("aten::sym_size.int", ["x", i], f"s{i}") for i in range(2 * 12)]
-    nodes.append(native.node("operator::add", ["s0", 1], "v0"))
-    for i in range(count):
-        pair = [f"s{(2 * i + j) % 24}" for j in (0, 1)]
-        nodes.append(native.node("operator::add", pair, f"sum{i}"))
-        nodes.append(native.node(op, [f"v{i}", f"sum{i}"], f"v{i + 1}"))
-    nodes.append(native.node("aten::add", ["x", f"v{count}"], "y"))
-    return graph(nodes, [f"n{i}" for i in range(24)])
-
-
-PAST_LIMITS = {
-    "over 500000 entries": many_entries,
-    "compressed entries hold over": lambda: claiming("weight_0", 2**30 + 1),
-    "model.json has over 536870912 bytes": lambda: claiming(PROGRAM, 2**29 + 1),
-    "nested over 256 deep": lambda: rewritten(
-        CONVNET, PROGRAM, lambda _: b"[" * 10**6 + b"]" * 10**6
-    ),
-    "over 4000000 opcodes": lambda: rewritten(
-        TRACED, "data.pkl", lambda _: b"\x80\x02" * 4_000_001
-    ),
-    "bytes of code": lambda: script("#" * 2**25),
-    "nested over 100 deep": lambda: script("y = " + "(" * 10**5),
-    "nested over 400 deep": lambda: script("y = (self).forward(input, )"),
-    "takes over 4000000 steps": lambda: script(
-        *("  " * depth + f"for i{depth} in range(1000):" for depth in range(3)), "      pass"
-    ),
-    "graphs are nested over 24 deep": lambda: nested_branches(25),
-    "a function calls itself": lambda: nested_functions(30, 1),
-    "1000000 nodes; split": lambda: nested_functions(20, 4),
-    "the graph has over 1000000 nodes": many_nodes,
-    "over 64 axes": lambda: graph([native.node("Neg", ["x"], "y")], (1,) * 65),
-    "over 65536 results": lambda: graph([native.node("aten::split", ["x", 1], "y")], (10**9,)),
-    "overflows 64 bits": lambda: graph([native.node("aten::flatten", ["x"], "y")], (2**32,) * 3),
-    "over 1024 terms": lambda: size_arithmetic("operator::mul", 12),
-    "or 64 levels": lambda: size_arithmetic("operator::floordiv", 70),
-}
-
-
-def confine():
-    resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
-    resource.setrlimit(resource.RLIMIT_CPU, (5, 6))  # Stops a runaway; it is no measurement.
-
-
-@pytest.mark.parametrize("message", PAST_LIMITS)
+@pytest.mark.parametrize("message", MESSAGES)
 def test_limit(tmp_path, server, message):
-    source = tmp_path / "model"
-    source.write_bytes(PAST_LIMITS[message]())
-    flags = ["--input", "0:float32[1,3,8,8]"] if b"constants.pkl" in source.read_bytes() else []
-    here = opsmith("convert", source, *flags, preexec_fn=confine)
-    there = opsmith("convert", source, *flags, "--server", server)
+    words = arguments(tmp_path, message)
+    here = opsmith("convert", *words, preexec_fn=confine)
+    there = opsmith("convert", *words, "--server", server)
     for done in (here, there):
         assert done.returncode == 1, done.stderr
         assert message in done.stderr and "LIMIT_EXCEEDED" in done.stderr
     convert(CONVNET, tmp_path / "next.onnx", 13, "--server", server)
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ({"size": 2**40 + 1}, "over 1099511627776 bytes"),
+        ({"external_files": [{"location": "a"}] * 10_001}, "over 10000 files"),
+    ],
+)
+def test_limit_of_a_stream(tmp_path, api, shared_server, header, message):
+    error = Stream(api, shared_server.channel, **header).error()
+    assert first_diagnostic(api, error).code == "LIMIT_EXCEEDED" and message in error.details()
+    convert(CONVNET, tmp_path / "next.onnx", 13, "--server", shared_server.address)
+
+
+def test_answer_too_large_for_a_message(api, stub):
+    with pytest.raises(grpc.RpcError) as caught:
+        stub.Convert(api.ConvertRequest(file=with_repeated_weight(2**29)))
+    assert "fit in one message" in caught.value.details()
+    assert stub.Convert(api.ConvertRequest(file=CONVNET.read_bytes())).model
+
+
+def test_standard_input_takes_memory_as_it_comes():
+    piped = [CLI, "convert", "-"]
+    small = subprocess.run(
+        piped, input=CONVNET.read_bytes(), capture_output=True, preexec_fn=confine
+    )
+    assert small.returncode == 0, small.stderr
+    with open("/dev/zero", "rb") as endless:
+        done = opsmith("convert", "-", stdin=endless)
+    assert done.returncode == 1
+    assert "standard input has over 2147483647 bytes" in done.stderr
 
 
 @pytest.mark.parametrize(("start", "message"), [(b"\x08", "over 2 GiB"), (b"{", "in binary")])

@@ -154,3 +154,21 @@ def test_standard_output_that_is_full_or_closed(tmp_path):
     command = [CLI, "convert", CONVNET, "-o", "out", "--depfile", "out.d"]
     subprocess.run(command, cwd=tmp_path, preexec_fn=lambda: os.close(1), check=True)
     assert (tmp_path / "out.d").read_text() == f"out: {CONVNET}\n"
+
+
+@pytest.mark.parametrize(
+    "lacking", ["access", "access,linkat"], ids=["unnamed files", "hard links"]
+)
+def test_file_system_that_lacks_a_feature(tmp_path, lacking):
+    old = summing(tmp_path / "old.onnx", np.ones(1000, np.float32))
+    new = summing(tmp_path / "new.onnx", np.full(3000, 3, np.float32))
+    (tmp_path / "results").mkdir()
+    output = convert(old, tmp_path / "results/out", 13, "--external-data", "always")
+    calls = lacking.replace("access", "?access,faccessat")
+    strace = ["strace", "-o", tmp_path / "log", "-e", f"inject={calls}:error=EPERM"]
+    subprocess.run(
+        [*strace, CLI, "convert", new, "-o", output, "--external-data", "always"], check=True
+    )
+    assert "O_EXCL" in (tmp_path / "log").read_text()
+    assert session(output).run(None, {}) == [9000]
+    assert sorted(path.name for path in output.parent.iterdir()) == ["out", "out.data"]

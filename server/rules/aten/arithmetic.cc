@@ -3,6 +3,7 @@
 
 #include "builder/loops.h"
 #include "rules/aten/common.h"
+#include "rules/onnx/numbers.h"
 
 namespace opsmith {
 namespace {
@@ -71,9 +72,7 @@ Value DivRounding(Operand a, Operand b, std::optional<std::string_view> mode) {
 }
 
 Value IntegerPower(Value x, int64_t exponent) {
-  if (exponent <= 1) return exponent == 1 ? x : Full(x.shape(), 1, x.dtype());
-  const Value half = IntegerPower(x, exponent / 2);
-  return exponent % 2 == 0 ? half * half : half * half * x;
+  return exponent <= 0 ? Full(x.shape(), 1, x.dtype()) : PositivePower(x, exponent);
 }
 
 // Runtimes take an integer Pow through doubles. Of negative powers, only those of 1 and -1 are not

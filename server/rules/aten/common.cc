@@ -94,12 +94,6 @@ Value InFloat(Operand a, Operand b, absl::FunctionRef<Value(Value, Value)> funct
   return Cast(function(Widened(ToTensor(a, dtype)), Widened(ToTensor(b, dtype))), dtype);
 }
 
-double Largest(DType dtype) {
-  if (IsHalf(dtype)) return dtype == DType::kFloat16 ? 0x1.ffcp15 : 0x1.fep127;
-  return dtype == DType::kFloat32 ? std::numeric_limits<float>::max()
-                                  : std::numeric_limits<double>::max();
-}
-
 double Epsilon(DType dtype) {
   if (IsHalf(dtype)) return dtype == DType::kFloat16 ? 0x1p-10 : 0x1p-7;
   return dtype == DType::kFloat32 ? 0x1p-23 : 0x1p-52;

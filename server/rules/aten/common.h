@@ -59,7 +59,7 @@ std::string_view Pick(int64_t index, std::initializer_list<std::string_view> cho
 Value InFloat(Value x, absl::FunctionRef<Value(Value)> function);
 Value InFloat(Operand a, Operand b, absl::FunctionRef<Value(Value, Value)> function);
 // Of a float dtype.
-double Largest(DType dtype);
+
 double Epsilon(DType dtype);
 // The coefficients rise from the constant one.
 Value Horner(Value x, const std::vector<double>& coefficients);

@@ -2,6 +2,7 @@
 
 #include "builder/loops.h"
 #include "rules/aten/common.h"
+#include "rules/onnx/numbers.h"
 
 namespace opsmith {
 namespace {
@@ -12,7 +13,8 @@ using enum DType;
 Value SortKeys(Value x, int64_t axis) {
   if (!IsFloat(x.dtype())) return x;
   x = Widened(x);
-  const Value ceiling = Where(Any(IsNaN(x), {axis}, true), Like(x, Largest(x.dtype())), kInfinity);
+  const Value ceiling =
+      Where(Any(IsNaN(x), {axis}, true), Like(x, LargestFloat(x.dtype())), kInfinity);
   return Where(IsNaN(x), kInfinity, Minimum(x, ceiling));
 }
 

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "rules/aten/common.h"
+#include "rules/onnx/numbers.h"
 
 namespace opsmith {
 namespace {
@@ -83,7 +84,7 @@ Value RoundDecimals(Value self, int64_t decimals) {
 Value NanToNum(Value x, std::optional<double> nan, std::optional<double> high,
                std::optional<double> low) {
   if (!IsFloat(x.dtype())) return x;
-  const double largest = Largest(x.dtype());
+  const double largest = LargestFloat(x.dtype());
   const Value finite = Where(Greater(x, largest), high.value_or(largest),
                              Where(Less(x, -largest), low.value_or(-largest), x));
   return Where(IsNaN(x), nan.value_or(0), finite);

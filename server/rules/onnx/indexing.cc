@@ -88,10 +88,9 @@ Value EyeLike(const OnnxNode& node, Value x, int64_t diagonal) {
 }
 
 Value Trilu(const OnnxNode& /*node*/, Value x, Value diagonal, bool upper) {
-  const Value rows =
-      Unsqueeze(Iota(x.dim(-2)), {1}) + (diagonal ? Reshape(diagonal, {}) : SizeScalar(0));
-  const Value columns = Iota(x.dim(-1));
-  return Where(upper ? Less(columns, rows) : Greater(columns, rows), Like(x, 0), x);
+  const Value offsets = Iota(x.dim(-1)) - Unsqueeze(Iota(x.dim(-2)), {1});
+  const Value kept = diagonal ? Reshape(diagonal, {}) : SizeScalar(0);
+  return Where(upper ? Less(offsets, kept) : Greater(offsets, kept), Like(x, 0), x);
 }
 
 }  // namespace
