@@ -141,7 +141,7 @@ PAST_LIMITS = {
     "nested over 100 deep": lambda: script("y = " + "(" * 10**5),
     "nested over 400 deep": lambda: script("y = (self).forward(input, )"),
     "takes over 4000000 steps": lambda: nested_loops(3, "pass"),
-    "gives over 1000000 values": lambda: nested_loops(3, "input = torch.neg(input)"),
+    "gives over 500000 values": lambda: nested_loops(3, "input = torch.neg(input)"),
     "a tensor has over 1099511627776 bytes": lambda: with_repeated_weight(2**38 + 1),
     "results are nested over 100 deep": lambda: nested_result(101),
     "over 256 views": lambda: write_through_views(5000),
@@ -178,7 +178,7 @@ RULES_PAST_LIMITS = {
     "over 4096 rules": lambda: "".join(rule(f"f{i}", "y = Neg(v0)") for i in range(4097)),
     "brackets are nested over 100 deep": lambda: "f (" + "seq(" * 100_000,
     "each other over 24 deep": lambda: nested_rules(30, 1),
-    "or give over 1000000 nodes": lambda: nested_rules(20, 4),
+    "or give over 200000 nodes": lambda: nested_rules(20, 4),
 }
 MESSAGES = [*PAST_LIMITS, *RULES_PAST_LIMITS]
 

@@ -31,16 +31,18 @@ inline constexpr int64_t kMaxNodes = 1'000'000;
 inline constexpr int64_t kMaxPickleOpcodes = 4'000'000;
 inline constexpr size_t kMaxRulesBytes = size_t{16} << 20;
 inline constexpr size_t kMaxUserRules = 4096;
+inline constexpr int64_t kMaxUserRuleNodes = 200'000;
 inline constexpr int kMaxTextNesting = 100;
 // Past these, a constant is not refused, but is left for the runtime to compute.
 inline constexpr int64_t kMaxComputedElements = int64_t{1} << 20;
-inline constexpr int64_t kMaxFoldedBytes = int64_t{16}
-                                           << 20;  // Where the opset lacks the operator.
+// Where the opset lacks the operator.
+inline constexpr int64_t kMaxFoldedBytes = int64_t{16} << 20;
 // Of TorchScript. A longer loop is not refused, but becomes a Loop.
 inline constexpr int64_t kMaxUnrolledIterations = 1024;
 inline constexpr size_t kMaxScriptCodeBytes = size_t{32} << 20;
 inline constexpr int kMaxScriptDepth = 400;
 inline constexpr int64_t kMaxScriptSteps = 4'000'000;
+inline constexpr size_t kMaxScriptValues = 500'000;
 inline constexpr int kMaxExternalFiles = 10'000;  // Each takes one of a process's 65,530 mappings.
 
 }  // namespace opsmith

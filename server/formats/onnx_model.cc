@@ -10,7 +10,6 @@
 #include "base/refusal.h"
 #include "formats/onnx_source.h"
 #include "ir/onnx_proto.h"
-
 #include "opsmith/version.h"
 
 namespace opsmith {
@@ -83,6 +82,8 @@ void ImportOtherDomains(const Graph& graph, onnx::ModelProto& model) {
 
 class UniqueNames {
  public:
+  explicit UniqueNames(size_t expected) { taken_.reserve(expected); }
+
   std::string Claim(std::string_view wanted) {
     std::string name(wanted);
     while (!taken_.insert(name).second) name = absl::StrCat(wanted, "_", ++repeats_[wanted]);
@@ -274,8 +275,8 @@ class ModelBuilder {
   onnx::ModelProto& model_;
   absl::flat_hash_map<std::string_view, const onnx::ValueInfoProto*> declarations_;
   absl::flat_hash_map<Value, std::string> names_;
-  UniqueNames value_names_;
-  UniqueNames node_names_;
+  UniqueNames value_names_{graph_.body->nodes.size()};
+  UniqueNames node_names_{graph_.body->nodes.size()};
   std::vector<LargeWeight> large_weights_;
 };
 

@@ -62,6 +62,7 @@ struct Node : Call {
   const Origin* origin = nullptr;
   Block* block = nullptr;
   Values outputs;
+  bool is_cut = false;  // In a source graph: a copy across the edge of a cut.
 };
 
 struct Block {

@@ -14,6 +14,8 @@ UseCounts Schedule(Graph& graph) {
   };
   UseCounts uses;
   absl::flat_hash_set<const Node*> entered;
+  uses.reserve(graph.body->nodes.size());
+  entered.reserve(graph.body->nodes.size());
   std::vector<Visit> stack;  // Not recursion: a chain of nodes may be very long.
   const auto use = [&](const Values& values) {
     for (const Value value : std::views::reverse(values)) {

@@ -187,9 +187,7 @@ Interpreter::Slots Interpreter::RunBlock(const Block& block) {
 void Interpreter::RunNode(const Node& node) {
   for (auto [result, output] : std::views::zip(Attempt(node), node.outputs)) {
     if (!output) continue;
-    const bool may_be_cut =
-        node.origin == nullptr && user_calls_.empty() && source_->script == nullptr;
-    if (may_be_cut && slots_.contains(output))
+    if (node.is_cut && slots_.contains(output))
       TakePlaceOf(slots_[output].tensor, result.tensor, output->name);
     slots_[output] = std::move(result);
   }

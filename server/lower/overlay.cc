@@ -113,9 +113,9 @@ const UserRule* Interpreter::FindUserRule(const Target& target) const {
 Interpreter::Slots Interpreter::CallUserRule(const Node& node, const UserRule& rule,
                                              const Attributes& arguments) {
   user_rule_nodes_ += std::ssize(rule.body->nodes);
-  if (user_calls_.size() >= kMaxBlockDepth || user_rule_nodes_ > kMaxNodes)
+  if (user_calls_.size() >= kMaxBlockDepth || user_rule_nodes_ > kMaxUserRuleNodes)
     Refuse(Code::kLimitExceeded, "rules call each other over {} deep, or give over {} nodes",
-           kMaxBlockDepth, kMaxNodes);
+           kMaxBlockDepth, kMaxUserRuleNodes);
   Attributes unused = node.target->domain == "aten"
                           ? WithDefaults(registry_.aten, *node.target, arguments, rule, opset_)
                           : arguments;

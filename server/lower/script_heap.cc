@@ -39,11 +39,12 @@ ScriptHeap::ScriptHeap(Interpreter& interpreter, const Script& script)
 void ScriptHeap::Spend(size_t steps) {
   Checkpoint();
   steps_ += std::min<size_t>(steps, kMaxScriptSteps);
-  if (steps_ >= kMaxScriptSteps || builder().arena().value_count() - first_value_ > kMaxNodes) {
+  if (steps_ >= kMaxScriptSteps ||
+      builder().arena().value_count() - first_value_ > kMaxScriptValues) {
     Refuse(Code::kLimitExceeded,
            "running the code takes over {} steps or gives over {} values; give the sizes that its "
            "loops run over names, which keeps them loops",
-           kMaxScriptSteps, kMaxNodes);
+           kMaxScriptSteps, kMaxScriptValues);
   }
 }
 

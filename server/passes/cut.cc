@@ -114,6 +114,7 @@ void AppendCopy(Value tensor, Value copy, Block& block, Arena& arena) {
   node.target = &kIdentity;
   node.attributes = {{"", tensor}};
   node.outputs = {copy};
+  node.is_cut = true;
 }
 
 // Calls `after` on each input and result of `source`, with the block that has just defined it.
