@@ -141,7 +141,8 @@ int RunConvert(const Flags& flags) {
     return absl::OkStatus();
   });
   if (fault.ok()) return status;
-  return Print(ReportOf(fault), {.json = flags.json}, flags.output == kStandardStream);
+  return Print(ReportOf(fault), {.json = flags.json},
+               OutputOf(flags.models.front(), flags) == kStandardStream);
 }
 
 int RunHealth(const Flags& flags) {

@@ -17,6 +17,7 @@
 #include "base/supervisor.h"
 #include "client/model_file.h"
 #include "engine/status.h"
+#include "formats/archive.h"
 #include "formats/onnx_writer.h"
 
 namespace opsmith {
@@ -26,10 +27,11 @@ class CheckDeferrer final : public Supervisor {
  public:
   CheckDeferrer(std::string_view file, PendingChecks& checks) : file_(file), checks_(checks) {}
 
-  bool TakesCrcCheck(std::string_view entry, std::string_view bytes, uint32_t crc) override {
-    const bool outlives_engine = RangeWithin(file_, bytes).has_value();  // Unless it was inflated.
-    if (outlives_engine) checks_.Add(entry, bytes, crc);
-    return outlives_engine;
+  bool TakesCrcCheck(const CrcCheck& check) override {
+    // What was inflated does not outlive the engine's run.
+    if (check.is_parsed || !RangeWithin(file_, check.bytes)) return false;
+    checks_.push_back(check);
+    return true;
   }
 
  private:
@@ -46,7 +48,8 @@ class InProcessConverter final : public Converter {
 
  private:
   absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file, const v1::ConvertOptions& options,
-                                         PendingChecks& /*checks*/) override {
+                                         PendingChecks& checks) override {
+    const CheckDeferrer deferrer(file.bytes, checks);
     return opsmith::Inspect(file, options);
   }
 
@@ -64,6 +67,13 @@ int ThreadsFor(size_t file_bytes) {
   constexpr int kMostThreads = 8;
   return static_cast<int>(std::min<size_t>(1 + (file_bytes / kBytesPerThread),
                                            std::min(AvailableCores(), kMostThreads)));
+}
+
+void RunChecks(const PendingChecks& checks, int busy_cores = 0) {
+  size_t bytes = 0;
+  for (const CrcCheck& check : checks) bytes += check.bytes.size();
+  ParallelFor(checks.size(), std::max(1, ThreadsFor(bytes) - busy_cores),
+              [&](size_t i) { CheckCrc(checks[i]); });
 }
 
 void Fill(AtomicFile& file, const SplicedFile& contents, int threads,
@@ -119,7 +129,7 @@ void WriteFiles(const Conversion& conversion, const ModelFile& source, const Pen
   // Writes to one file take turns, which leaves a core for the checks.
   const int threads = ThreadsFor(conversion.model.size() + conversion.external_data.size());
   ParallelFor(2, threads, [&](size_t job) {
-    if (job == 0) return checks.Run();
+    if (job == 0) return RunChecks(checks, /*busy_cores=*/threads > 1 ? 1 : 0);
     Fill(model_file, conversion.model, threads, on_progress);
     if (data_file) Fill(*data_file, conversion.external_data, threads, on_progress);
   });
@@ -166,7 +176,7 @@ absl::StatusOr<ConversionReport> Converter::ConvertFile(const std::filesystem::p
     PendingChecks checks;
     const auto conversion =
         Convert(file.source(), options, {data_path.filename()}, checks, on_progress);
-    if (!conversion.ok() || is_piped) checks.Run();
+    if (!conversion.ok() || is_piped) RunChecks(checks);
     if (!conversion.ok()) return conversion.status();
 
     report = {conversion->warnings, conversion->statistics,
@@ -190,7 +200,7 @@ absl::StatusOr<v1::Inspection> Converter::InspectFile(const std::filesystem::pat
   const absl::Status status = WithModelFile(model, [&](ModelFile& file) {
     PendingChecks checks;
     inspection = Inspect(file.source(), options, checks);
-    checks.Run();
+    RunChecks(checks);
     file.CheckUnchanged();
     return absl::OkStatus();
   });

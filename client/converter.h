@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/pending_checks.h"
+#include "base/supervisor.h"
 #include "client/progress.h"
 #include "engine/engine.h"
 #include "opsmith/remote_settings.h"
@@ -22,6 +22,9 @@ struct ConversionReport {
   std::filesystem::path external_data;                  // Empty unless it was written.
   std::vector<std::filesystem::path> external_sources;  // What the model named.
 };
+
+// The checks of a source's weights. They are put off, so that they can run beside the writing.
+using PendingChecks = std::vector<CrcCheck>;
 
 class Converter {
  public:
@@ -44,7 +47,7 @@ class Converter {
   virtual absl::Status CheckHealth() { return absl::OkStatus(); }
 
  private:
-  // The caller must run the `checks` that these leave, whatever the outcome.
+  // The caller runs the `checks` that these leave before it reports or commits their outcome.
   virtual absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file,
                                                  const v1::ConvertOptions& options,
                                                  PendingChecks& checks) = 0;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <bit>
 #include <cerrno>
 #include <cstdio>
 #include <new>
@@ -22,6 +23,7 @@ ModelFile::ModelFile(const std::filesystem::path& path) : path_(path), external_
   if (isatty(STDIN_FILENO) != 0)
     Refuse(Code::kInvalidOption, "standard input is a terminal; pipe a model in, or name its file");
   constexpr auto kMostRoom = static_cast<size_t>(kMaxMessageBytes) + 1;
+  static_assert(std::has_single_bit(kMostRoom));
   for (size_t room = 1 << 20; room <= kMostRoom && std::feof(stdin) == 0 && std::ferror(stdin) == 0;
        room *= 2) {
     // Unlike a string, realloc moves a large block without a copy.

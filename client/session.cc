@@ -76,7 +76,7 @@ Session::Session(const client::Options& options, const RemoteSettings& server)
     : converter_(server.address.empty() ? Converter::InProcess() : Converter::Remote(server)),
       options_status_(Guarded([&] {
         FillOptions(options, options_);
-        return options.opset ? CheckOpset(*options.opset) : absl::OkStatus();
+        return CheckOpset(options_);
       })) {}
 
 Session::Converted Session::Convert(const std::filesystem::path& model,

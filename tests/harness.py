@@ -124,3 +124,11 @@ def op_types(path):
 def code_blocks(page):
     """The language and the text of each."""
     return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def seeded_normal():
+    """Gives `normal(*shape)`, whose numbers do not depend on what other files have drawn."""
+    import torch
+
+    generator = torch.Generator().manual_seed(0)
+    return lambda *shape, dtype=torch.float32: torch.randn(shape, generator=generator, dtype=dtype)

@@ -134,7 +134,7 @@ class RemoteConverter final : public Converter {
         });
     if (!status.ok()) return status;
     for (const v1::CrcCheck& check : result.summary.crc_checks())
-      checks.Add(check.entry(), FromFileRange(check.range(), outline.files), check.crc());
+      checks.push_back({check.entry(), FromFileRange(check.range(), outline.files), check.crc()});
     return result;
   }
 

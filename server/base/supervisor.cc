@@ -25,8 +25,8 @@ void NoteRead(std::string_view bytes) {
   if (current != nullptr) current->OnRead(bytes);
 }
 
-bool DefersCrcCheck(std::string_view entry, std::string_view bytes, uint32_t crc) {
-  return current != nullptr && current->TakesCrcCheck(entry, bytes, crc);
+bool DefersCrcCheck(const CrcCheck& check) {
+  return current != nullptr && current->TakesCrcCheck(check);
 }
 
 std::optional<float> MagnitudeFromClient(const Tensor& tensor) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace opsmith {
@@ -11,6 +12,14 @@ namespace opsmith {
 class Tensor;
 
 enum class Stage : uint8_t { kReceive, kQueue, kRead, kTranslate, kWrite, kSend };
+
+// An entry of an archive, which is damaged unless its bytes have this CRC-32.
+struct CrcCheck {
+  std::string entry;
+  std::string_view bytes;
+  uint32_t crc = 0;
+  bool is_parsed = false;  // Else it holds weights.
+};
 
 // Supervises the thread that makes it, for as long as it lives.
 class Supervisor {
@@ -23,7 +32,7 @@ class Supervisor {
   virtual void OnStage(Stage /*stage*/) {}
   virtual void OnCheckpoint(int64_t /*bytes_to_allocate*/) {}
   virtual void OnRead(std::string_view /*bytes*/) {}
-  virtual bool TakesCrcCheck(std::string_view entry, std::string_view bytes, uint32_t crc) = 0;
+  virtual bool TakesCrcCheck(const CrcCheck& check) = 0;
   virtual std::optional<float> AskMagnitude(const Tensor& /*tensor*/) { return std::nullopt; }
 };
 
@@ -40,8 +49,8 @@ void Checkpoint(int64_t bytes_to_allocate = 0);
 // the supervisor then drops the result, fetches them and converts again.
 void NoteRead(std::string_view bytes);
 
-// True if the client will make the check, as it must where some of `bytes` are still with it.
-bool DefersCrcCheck(std::string_view entry, std::string_view bytes, uint32_t crc);
+// True if the client will make the check, as it must where some of the bytes are still with it.
+bool DefersCrcCheck(const CrcCheck& check);
 
 // Empty unless `tensor` is with a client that can measure it. Until that has answered it is 0, and
 // the result is dropped as after `NoteRead`.

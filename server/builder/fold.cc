@@ -6,6 +6,7 @@
 
 #include "base/refusal.h"
 #include "builder/geometry.h"
+#include "builder/shortcuts.h"
 
 namespace opsmith {
 namespace {
@@ -22,8 +23,7 @@ std::optional<Tensor> Sliced(const Call& call, Tensor x) {
 }
 
 std::optional<Tensor> AsRecipe(const Call& call, const Tensor& x, DType dtype, const Ints& shape) {
-  if (call.Is("Reshape") || call.Is("Flatten") || call.Is("Squeeze") || call.Is("Unsqueeze"))
-    return x.Reshaped(shape);
+  if (OnlyReshapes(call)) return x.Reshaped(shape);
   if (call.Is("Transpose")) return x.Transposed(Permutation(call));
   if (call.Is("Expand")) return x.Expanded(shape);
   if (call.Is("Cast")) return x.Converted(dtype);

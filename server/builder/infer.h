@@ -20,5 +20,6 @@ OutputFacts InferWithLibonnx(const Call& call, Symbols& symbols);
 OutputFacts InferFromBlocks(const Call& call, Symbols& symbols);
 std::optional<Dims> InferContents(const Call& call);
 bool InferNonNegative(const Call& call);
+bool IsNonNegative(Value value);
 
 }  // namespace opsmith

@@ -4,15 +4,12 @@
 #include <ranges>
 
 #include "base/refusal.h"
+#include "builder/fold.h"
 #include "builder/geometry.h"
 #include "builder/infer.h"
 
 namespace opsmith {
 namespace {
-
-bool IsAnyOf(const Call& call, std::initializer_list<std::string_view> ops) {
-  return std::ranges::contains(ops, call.schema->name);
-}
 
 Dims OfShape(const Call& call) {
   const Dims& shape = call.input(0).shape();
@@ -27,11 +24,8 @@ Dims OfShape(const Call& call) {
 std::optional<Dims> OfGather(const Dims& data, const Dims& indices) {
   if (!AllConstant(indices)) return std::nullopt;
   Dims picked;
-  for (const int64_t index : Constants(indices)) {
-    Require(index >= -std::ssize(data) && index < std::ssize(data),
-            "index {} is out of range for size {}", index, data.size());
-    picked.push_back(data[index < 0 ? index + std::ssize(data) : index]);
-  }
+  for (const int64_t index : Constants(indices))
+    picked.push_back(data[CheckedIndex(index, std::ssize(data))]);
   return picked;
 }
 
@@ -80,7 +74,7 @@ std::optional<Dims> InferContents(const Call& call) {
   if (call.Is("Size")) return Dims{call.input(0).size()};
   const std::optional<Dims>& first = call.input(0).contents();
   if (!first) return std::nullopt;
-  if (IsAnyOf(call, {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze"})) return first;
+  if (call.IsAnyOf("Cast Identity Reshape Squeeze Unsqueeze")) return first;
   if (call.Is("Slice")) return OfSlice(call, *first);
   if (call.Is("Concat")) {
     Dims joined;
@@ -95,28 +89,28 @@ std::optional<Dims> InferContents(const Call& call) {
   const std::optional<Dims>& second = call.input(1).contents();
   if (!second) return std::nullopt;
   if (call.Is("Gather")) return OfGather(*first, *second);
-  if (IsAnyOf(call, {"Add", "Sub", "Mul", "Div", "Mod", "Min", "Max"}))
-    return OfArithmetic(call, *first, *second);
+  if (call.IsAnyOf("Add Sub Mul Div Mod Min Max")) return OfArithmetic(call, *first, *second);
   return std::nullopt;
 }
 
+bool IsNonNegative(Value value) {
+  const std::optional<Dims>& contents = value.contents();
+  return value->facts.non_negative || value.dtype() == DType::kBool ||
+         (contents &&
+          std::ranges::all_of(*contents, [](Dim dim) { return SurelyLessEqual(0, dim); }));
+}
+
 bool InferNonNegative(const Call& call) {
-  const auto non_negative = [](Value value) {
-    const std::optional<Dims>& contents = value.contents();
-    return value->facts.non_negative || value.dtype() == DType::kBool ||
-           (contents &&
-            std::ranges::all_of(*contents, [](Dim dim) { return SurelyLessEqual(0, dim); }));
-  };
-  if (IsAnyOf(call, {"ArgMax", "ArgMin", "NonZero", "Shape", "Size"})) return true;
-  if (call.Is("Range")) return non_negative(call.input(0)) && non_negative(call.input(2));
+  if (call.IsAnyOf("ArgMax ArgMin NonZero Shape Size")) return true;
+  if (call.Is("Range")) return IsNonNegative(call.input(0)) && IsNonNegative(call.input(2));
   if (call.Is("Cast"))
-    return non_negative(call.input(0)) && FindDType(call.attribute("to").AsInt()) == DType::kInt64;
-  if (IsAnyOf(call, {"Expand", "Flatten", "Gather", "GatherElements", "Reshape", "Slice", "Squeeze",
-                     "Tile", "Transpose", "Unsqueeze"})) {
-    return non_negative(call.input(0));
+    return IsNonNegative(call.input(0)) && FindDType(call.attribute("to").AsInt()) == DType::kInt64;
+  if (call.IsAnyOf(
+          "Expand Flatten Gather GatherElements Reshape Slice Squeeze Tile Transpose Unsqueeze")) {
+    return IsNonNegative(call.input(0));
   }
-  return IsAnyOf(call, {"Add", "Concat", "Div", "Max", "Min", "Mul"}) &&
-         call.input(0).dtype() == DType::kInt64 && std::ranges::all_of(call.inputs, non_negative);
+  return call.IsAnyOf("Add Concat Div Max Min Mul") && call.input(0).dtype() == DType::kInt64 &&
+         std::ranges::all_of(call.inputs, IsNonNegative);
 }
 
 }  // namespace opsmith

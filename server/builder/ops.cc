@@ -5,6 +5,7 @@
 
 #include "builder/builder.h"
 #include "builder/geometry.h"
+#include "builder/infer.h"
 
 namespace opsmith {
 namespace {
@@ -215,13 +216,16 @@ Value Pad(Value x, const Dims& pads, Value fill, std::string_view mode) {
 
 Value Iota(Dim count) { return Op("Range", {SizeScalar(0), SizeScalar(count), SizeScalar(1)}); }
 
+Value Windows(Value x, int64_t axis, Dim size, Dim step, int64_t dilation) {
+  const Dim slack = x.dim(axis) - (size - 1) * dilation - 1;
+  Require(!SurelyLessEqual(step, 0) && dilation > 0 && !SurelyLess(slack, 0),
+          "its window does not fit the input");
+  const Value starts = Unsqueeze(Iota(FloorDiv(slack, step) + 1), {1}) * SizeScalar(step);
+  return Gather(x, axis, AssumeNonNegative(starts + Iota(size) * dilation));
+}
+
 Value WrapNegative(Value indices, Dim size) {
-  const std::optional<Dims>& contents = indices.contents();
-  if (indices->facts.non_negative || (contents && std::ranges::all_of(*contents, [](Dim index) {
-                                        return SurelyLessEqual(0, index);
-                                      }))) {
-    return indices;
-  }
+  if (IsNonNegative(indices)) return indices;
   return AssumeNonNegative(indices + Cast(Less(indices, 0), indices.dtype()) *
                                          Cast(SizeScalar(size), indices.dtype()));
 }

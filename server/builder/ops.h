@@ -119,6 +119,8 @@ Value Iota(Dim count);
 Value WrapNegative(Value indices, Dim size);
 // Records that the source fails on a negative element of `indices`.
 Value AssumeNonNegative(Value indices);
+// Replaces `axis` with two: one over the windows, and one over each window's elements.
+Value Windows(Value x, int64_t axis, Dim size, Dim step, int64_t dilation = 1);
 // Says that `x` has `shape`, where inference cannot tell.
 Value WithShape(Value x, Dims shape);
 

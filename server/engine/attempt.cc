@@ -47,13 +47,13 @@ class AttemptSupervisor final : public Supervisor {
       needs_[place->first].Add(gap);
   }
 
-  bool TakesCrcCheck(std::string_view entry, std::string_view bytes, uint32_t crc) override {
-    const auto place = Find(bytes);
+  bool TakesCrcCheck(const CrcCheck& check) override {
+    const auto place = Find(check.bytes);
     if (!place) return false;
-    v1::CrcCheck& check = attempt_.crc_checks.emplace_back();
-    check.set_entry(Printable(entry));
-    *check.mutable_range() = ToFileRange(place->first, place->second);
-    check.set_crc(crc);
+    v1::CrcCheck& deferred = attempt_.crc_checks.emplace_back();
+    deferred.set_entry(Printable(check.entry));
+    *deferred.mutable_range() = ToFileRange(place->first, place->second);
+    deferred.set_crc(check.crc);
     return true;
   }
 

@@ -1,7 +1,6 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <memory>
 
 #include "absl/container/flat_hash_set.h"
 #include "base/supervisor.h"
@@ -43,7 +42,7 @@ v1::Statistics StatisticsOf(const OnnxFiles& files, int opset) {
 
 absl::Status RunJob(Job::Reader read, const v1::ConvertOptions& options, Conversion& owner,
                     absl::FunctionRef<absl::Status(Job&)> body) {
-  if (options.has_opset() && !CheckOpset(options.opset()).ok()) return CheckOpset(options.opset());
+  if (absl::Status status = CheckOpset(options); !status.ok()) return status;
   return Guarded([&] {
     NoteStage(Stage::kRead);
     Job job(read, options, owner);
@@ -102,6 +101,10 @@ absl::Status CheckOpset(int opset) {
   if (opset >= kMinOpset && opset <= kMaxOpset) return absl::OkStatus();
   return Failure(Code::kInvalidOption, Format("opset {} is not supported; choose one from {} to {}",
                                               opset, kMinOpset, kMaxOpset));
+}
+
+absl::Status CheckOpset(const v1::ConvertOptions& options) {
+  return options.has_opset() ? CheckOpset(options.opset()) : absl::OkStatus();
 }
 
 absl::StatusOr<Conversion> Convert(const SourceFile& file, const v1::ConvertOptions& options,

@@ -53,7 +53,7 @@ Counts SourceOperators(const Graph& source) {
     }
   }
   ForEachNode(*source.body, [&](const Node& node) {
-    if (node.origin == nullptr) return;  // It marks a cut.
+    if (node.is_cut) return;
     const Target& target = *node.target;
     ++counts[target.domain == kOnnxDomain ? std::string(target.name)
                                           : ToString({target.domain, target.name})];

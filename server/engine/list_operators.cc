@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "engine/engine.h"
 #include "engine/status.h"
-#include "rules/limits.h"
+#include "rules/caveats.h"
 #include "rules/rules.h"
 
 namespace opsmith {
@@ -64,7 +64,7 @@ absl::StatusOr<std::vector<v1::OperatorInfo>> ListOperators(std::string_view nam
         DescribeOnnx(target.name, opset, info);
       } else {
         DescribeAten(target, opset, info);
-        info.set_limits(LimitsOf(target));
+        info.set_limits(CaveatsOf(target));
       }
       info.set_supported(info.reason().empty());
     }

@@ -21,8 +21,7 @@ absl::Status Invalid(std::string_view fault) {
 }  // namespace
 
 absl::Status StreamSession::Open(const v1::StreamHeader& header) {
-  const v1::ConvertOptions& options = header.options();
-  if (options.has_opset() && !CheckOpset(options.opset()).ok()) return CheckOpset(options.opset());
+  if (absl::Status status = CheckOpset(header.options()); !status.ok()) return status;
   if (header.external_files_size() > kMaxExternalFiles) {
     return Failure(Code::kLimitExceeded,
                    Format("the model has over {} files of external data; save them as one",
@@ -153,11 +152,10 @@ absl::Status StreamSession::AskFor(Attempt attempt) {
   constexpr int kMostAttempts = 16;  // Each costs a whole conversion.
   if (attempts_ + 1 >= kMostAttempts) {
     attempt = {};
-    for (const SparseFile& file : arrivals_.files) {
-      for (const ByteRange gap : file.Missing({0, file.size()})) {
-        attempt.needs.push_back(
-            ToFileRange(file.bytes().substr(gap.offset, gap.length), arrivals_.views).value());
-      }
+    for (size_t number = 0; const SparseFile& file : arrivals_.files) {
+      for (const ByteRange gap : file.Missing({0, file.size()}))
+        attempt.needs.push_back(ToFileRange(number, gap));
+      ++number;
     }
   }
   v1::ConvertStreamResponse& questions = notice_.emplace();

@@ -8,7 +8,6 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/limits.h"
-
 #include "base/refusal.h"
 #include "base/supervisor.h"
 
@@ -42,9 +41,10 @@ size_t ReadForMiniz(void* file, mz_uint64 offset, void* destination, size_t size
 
 }  // namespace
 
-void CheckCrc(std::string_view entry, std::string_view bytes, uint32_t crc) {
-  if (!DefersCrcCheck(entry, bytes, crc) && libdeflate_crc32(0, bytes.data(), bytes.size()) != crc)
-    RefuseEntry(entry, "fails its CRC check");
+void CheckCrc(const CrcCheck& check) {
+  if (!DefersCrcCheck(check) &&
+      libdeflate_crc32(0, check.bytes.data(), check.bytes.size()) != check.crc)
+    RefuseEntry(check.entry, "fails its CRC check");
 }
 
 Archive::Archive(std::string_view file) : file_(file) {
@@ -88,11 +88,11 @@ uint64_t Archive::StoredSize(std::string_view name) const {
   return found == entries_.end() || found->second.method != 0 ? 0 : found->second.stored_size;
 }
 
-Archive::Entries::value_type& Archive::Locate(std::string_view name) {
+Archive::Entry& Archive::Locate(std::string_view name) {
   const auto found = entries_.find(name);
   if (found == entries_.end()) RefuseEntry(name, "is missing");
   Entry& entry = found->second;
-  if (entry.is_located) return *found;
+  if (entry.is_located) return entry;
 
   // The local header ends with the lengths of the name and of the padding that follow it.
   constexpr size_t kHeaderBytes = 30;
@@ -119,12 +119,7 @@ Archive::Entries::value_type& Archive::Locate(std::string_view name) {
     RefuseEntry(name, "is encrypted, or compressed in a way that torch does not read");
   }
   entry.is_located = true;
-  return *found;
-}
-
-void Archive::Check(const Entries::value_type& named) {
-  const auto& [name, entry] = named;
-  CheckCrc(name, entry.bytes.view, entry.crc);
+  return entry;
 }
 
 Bytes Archive::Read(std::string_view name) {
@@ -133,23 +128,24 @@ Bytes Archive::Read(std::string_view name) {
       std::max(found->second.size, found->second.stored_size) > kMaxDocumentBytes)
     Refuse(Code::kLimitExceeded, "the archive's entry {} has over {} bytes; split the model", name,
            kMaxDocumentBytes);
-  Entries::value_type& named = Locate(name);
+  Entry& entry = Locate(name);
   // The `Archive` that reads a nested zip says which parts of it are needed.
-  if (const std::string_view bytes = named.second.bytes.view; !bytes.starts_with(kSignature)) {
+  const bool is_parsed = !entry.bytes.view.starts_with(kSignature);
+  if (is_parsed) {
     constexpr int64_t kParsedBytesPerByte = 4;
-    Checkpoint(kParsedBytesPerByte * std::ssize(bytes));
-    NoteRead(bytes);
+    Checkpoint(kParsedBytesPerByte * std::ssize(entry.bytes.view));
+    NoteRead(entry.bytes.view);
   }
-  Check(named);
-  named.second.is_checked = true;
-  return named.second.bytes;
+  CheckCrc({std::string(name), entry.bytes.view, entry.crc, is_parsed});
+  entry.is_checked = true;
+  return entry.bytes;
 }
 
-Bytes Archive::ReadUnchecked(std::string_view name) { return Locate(name).second.bytes; }
+Bytes Archive::ReadUnchecked(std::string_view name) { return Locate(name).bytes; }
 
 void Archive::CheckAll() const {
-  for (const auto& named : entries_) {
-    if (named.second.is_located && !named.second.is_checked) Check(named);
+  for (const auto& [name, entry] : entries_) {
+    if (entry.is_located && !entry.is_checked) CheckCrc({name, entry.bytes.view, entry.crc});
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/supervisor.h"
 #include "ir/tensor.h"
 
 namespace opsmith {
@@ -41,16 +42,15 @@ class Archive {
     bool is_checked = false;
     Bytes bytes;
   };
-  using Entries = std::map<std::string, Entry, std::less<>>;
 
-  Entries::value_type& Locate(std::string_view name);
-  static void Check(const Entries::value_type& named);
+  Entry& Locate(std::string_view name);
 
   std::string_view file_;
-  Entries entries_;
+  std::map<std::string, Entry, std::less<>> entries_;
   uint64_t inflated_bytes_ = 0;
 };
 
-void CheckCrc(std::string_view entry, std::string_view bytes, uint32_t crc);
+// Refuses a damaged entry, unless the thread's supervisor takes the check over.
+void CheckCrc(const CrcCheck& check);
 
 }  // namespace opsmith

@@ -23,11 +23,6 @@ std::optional<Message> Inner(Message outer, int field) {
   return std::nullopt;
 }
 
-void RequireIntact(bool intact) {
-  if (!intact)
-    Refuse(Code::kDamagedFile, "the ONNX file is truncated or damaged; copy or export it again");
-}
-
 std::string Strip(std::string_view bytes, Message message, const char* file_start, int depth,
                   int64_t& node_count) {
   constexpr uint32_t kSmallBytes = 1024;
@@ -35,7 +30,7 @@ std::string Strip(std::string_view bytes, Message message, const char* file_star
     Refuse(Code::kLimitExceeded, "graphs are nested over {} deep", kMaxBlockDepth);
   std::string kept;
   onnx::TensorProto reference;
-  RequireIntact(ForEachField(bytes, [&](const WireField& field) {
+  RequireIntactModel(ForEachField(bytes, [&](const WireField& field) {
     const size_t size = field.content.size();
     if (Inner(message, field.number) == Message::kNode) CheckNodeCount(++node_count);
     // Packed floats lie as raw data does.
@@ -43,7 +38,7 @@ std::string Strip(std::string_view bytes, Message message, const char* file_star
         message == Message::kTensor && (field.number == onnx::TensorProto::kRawDataFieldNumber ||
                                         field.number == onnx::TensorProto::kFloatDataFieldNumber);
     if (size > kSmallBytes && is_elements) {
-      RequireIntact(!reference.has_data_location());
+      RequireIntactModel(!reference.has_data_location());
       PointToExternalData("", field.content.data() - file_start, size, reference);
     } else if (const std::optional<Message> inner = Inner(message, field.number);
                size > kSmallBytes && inner) {
@@ -57,6 +52,11 @@ std::string Strip(std::string_view bytes, Message message, const char* file_star
 }
 
 }  // namespace
+
+void RequireIntactModel(bool intact) {
+  if (!intact)
+    Refuse(Code::kDamagedFile, "the ONNX file is truncated or damaged; copy or export it again");
+}
 
 std::string WithoutLargeTensors(std::string_view file) {
   if (std::ssize(file) > kMaxMessageBytes) {

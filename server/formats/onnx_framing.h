@@ -5,6 +5,8 @@
 
 namespace opsmith {
 
+void RequireIntactModel(bool intact);
+
 // A serialized ModelProto without its large tensors' elements. Each of those becomes external data
 // with no location, whose offset and length are in `file` itself.
 std::string WithoutLargeTensors(std::string_view file);

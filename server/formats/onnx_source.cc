@@ -4,7 +4,6 @@
 #include <deque>
 #include <ranges>
 
-#include "absl/strings/str_cat.h"
 #include "base/limits.h"
 #include "base/refusal.h"
 #include "base/supervisor.h"
@@ -324,10 +323,8 @@ Graph ReadOnnx(const SourceFile& file, OnnxSource& storage, Arena& arena) {
   // A file that was cut between two fields still parses, but lacks its graph or the opsets after
   // it.
   onnx::ModelProto& model = storage.model;
-  if (!ParseMessage(WithoutLargeTensors(file.bytes), model) || !model.has_graph() ||
-      model.opset_import().empty()) {
-    Refuse(Code::kDamagedFile, "the ONNX file is truncated or damaged; copy or export it again");
-  }
+  RequireIntactModel(ParseMessage(WithoutLargeTensors(file.bytes), model) && model.has_graph() &&
+                     !model.opset_import().empty());
   if (model.training_info_size() > 0 || model.configuration_size() > 0) {
     Refuse(
         "the model has training or multi-device information, which is not supported; export it for "

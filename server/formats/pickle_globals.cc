@@ -43,11 +43,6 @@ Argument DTypeOf(std::string_view global) {
   return TorchDType(-1);
 }
 
-const Object& Item(const Object& tuple, size_t index) {
-  CheckPickle(index < tuple.items.size());
-  return *tuple.items[index];
-}
-
 int64_t IntOf(const Object& object) {
   CheckPickle(object.leaf.Is<Dim>());
   return object.leaf.AsInt();
@@ -104,6 +99,11 @@ void RefuseQuantized() {
   Refuse(Code::kUnsupportedFormat,
          "the archive holds a quantized model, which is not supported; save the float model, or "
          "quantize it for torch.export");
+}
+
+const Object& Item(const Object& tuple, size_t index) {
+  CheckPickle(index < tuple.items.size());
+  return *tuple.items[index];
 }
 
 Object* ApplyGlobal(const Object& global, const Object& arguments, const PickleContext& context) {

@@ -14,11 +14,6 @@
 namespace opsmith {
 namespace {
 
-const Object& PartOf(const Object& object, int64_t index) {
-  CheckPickle(index >= 0 && index < std::ssize(object.items));
-  return *object.items[index];
-}
-
 // A trace records the stack, innermost first, as lines like `path(line): function`.
 std::string TracedLine(std::string_view stack) {
   std::string chosen;
@@ -35,26 +30,26 @@ std::string TracedLine(std::string_view stack) {
 // `records` is (format, strings, [(offset, ((pieces, file, line), start, end), tag), ...]).
 std::string RecordedLine(const Object& records, size_t offset) {
   constexpr size_t kLongestSource = size_t{1} << 20;
-  const std::vector<Object*>& places = PartOf(records, 2).items;
+  const std::vector<Object*>& places = Item(records, 2).items;
   const auto after = std::ranges::partition_point(places, [&](const Object* place) {
-    return std::cmp_less_equal(PartOf(*place, 0).leaf.AsInt(), offset);
+    return std::cmp_less_equal(Item(*place, 0).leaf.AsInt(), offset);
   });
   if (after == places.begin()) return "";
-  const Object& range = PartOf(**std::prev(after), 1);
-  const Object& source = PartOf(range, 0);
+  const Object& range = Item(**std::prev(after), 1);
+  const Object& source = Item(range, 0);
   const auto string = [&](const Object& index) {
-    return PartOf(PartOf(records, 1), index.leaf.AsInt()).leaf.AsText();
+    return Item(Item(records, 1), index.leaf.AsInt()).leaf.AsText();
   };
   std::string text;
-  for (const Object* piece : PartOf(source, 0).items) {
+  for (const Object* piece : Item(source, 0).items) {
     if (text.size() < kLongestSource) text += string(*piece);
   }
-  const std::string_view file = string(PartOf(source, 1));
+  const std::string_view file = string(Item(source, 1));
   if (text.empty() || file.empty()) return "";
   if (text.substr(0, text.find('\n')).contains(absl::StrCat(file, "("))) return TracedLine(text);
-  const std::string_view before = std::string_view(text).substr(0, PartOf(range, 1).leaf.AsInt());
+  const std::string_view before = std::string_view(text).substr(0, Item(range, 1).leaf.AsInt());
   const size_t start = before.rfind('\n') + 1;
-  const Dim line = PartOf(source, 2).leaf.AsDim() + std::ranges::count(before, '\n');
+  const Dim line = Item(source, 2).leaf.AsDim() + std::ranges::count(before, '\n');
   return absl::StrCat(file, ":", ToString(line), ": ",
                       absl::StripAsciiWhitespace(
                           std::string_view(text).substr(start, text.find('\n', start) - start)));

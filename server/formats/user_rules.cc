@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "base/limits.h"
 #include "base/refusal.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/limits.h"
@@ -10,6 +11,11 @@
 #include "base/supervisor.h"
 
 namespace opsmith {
+
+bool Call::IsAnyOf(std::string_view ops) const {
+  return schema != nullptr && ops.contains(schema->name) &&
+         absl::c_linear_search(absl::StrSplit(ops, ' '), schema->name);
+}
 
 const Argument& Call::attribute(std::string_view name) const {
   static constinit const Argument kNone;

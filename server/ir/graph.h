@@ -25,6 +25,8 @@ struct Script;
 // An ONNX operator, in one version of its schema, applied to operands.
 struct Call {
   bool Is(std::string_view op) const { return schema != nullptr && schema->name == op; }
+  // `ops` has spaces between the names.
+  bool IsAnyOf(std::string_view ops) const;
   // Null where omitted.
   Value input(size_t index) const { return index < inputs.size() ? inputs[index] : Value(); }
   // The attribute, else its default, else None.

@@ -1,7 +1,6 @@
 #include "ir/polynomial.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/limits.h"
 #include "base/refusal.h"

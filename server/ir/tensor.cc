@@ -18,6 +18,13 @@ void ConvertThrough(const Tensor& stored, DType dtype, char* destination) {
   StoreElements<T>(stored.Read<T>(), dtype, destination);
 }
 
+Ints ContiguousStrides(const Ints& shape) {
+  Ints strides(shape.size(), 1);
+  for (int64_t i = std::ssize(shape) - 1; i > 0; --i)
+    strides[i - 1] = CheckedProduct(strides[i], shape[i]);
+  return strides;
+}
+
 Ints WithoutOnes(const Ints& values, const Ints& shape) {
   Ints kept;
   for (size_t i = 0; i < shape.size(); ++i) {
@@ -32,13 +39,6 @@ Bytes Bytes::Own(std::string bytes) {
   Checkpoint();
   auto owner = std::make_shared<const std::string>(std::move(bytes));
   return {*owner, owner};
-}
-
-Ints ContiguousStrides(const Ints& shape) {
-  Ints strides(shape.size(), 1);
-  for (int64_t i = std::ssize(shape) - 1; i > 0; --i)
-    strides[i - 1] = CheckedProduct(strides[i], shape[i]);
-  return strides;
 }
 
 Tensor::Tensor(Bytes storage, DType dtype, Ints shape, Ints strides, int64_t offset)

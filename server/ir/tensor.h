@@ -80,6 +80,4 @@ class Tensor {
   std::shared_ptr<const std::vector<float>> factors_;
 };
 
-Ints ContiguousStrides(const Ints& shape);
-
 }  // namespace opsmith

@@ -6,8 +6,7 @@
 namespace opsmith {
 namespace {
 
-void VerifyBlock(const Block& block, std::optional<int> opset, bool typed,
-                 absl::flat_hash_set<Value>& visible) {
+void VerifyBlock(const Block& block, int opset, bool typed, absl::flat_hash_set<Value>& visible) {
   const auto check_use = [&](Value value) {
     Expect(value.constant() != nullptr || visible.contains(value),
            "a value is used outside its scope");
@@ -28,9 +27,9 @@ void VerifyBlock(const Block& block, std::optional<int> opset, bool typed,
       Expect(!typed || node->schema == nullptr || output.dtype() != DType::kUnknown,
              "a value has no dtype");
     }
-    if (opset && node->schema != nullptr) {
-      Expect(FindSchema(node->schema->name, *opset) == node->schema,
-             "{}-{} is not part of opset {}", node->schema->name, node->schema->version, *opset);
+    if (node->schema != nullptr) {
+      Expect(FindSchema(node->schema->name, opset) == node->schema, "{}-{} is not part of opset {}",
+             node->schema->name, node->schema->version, opset);
     }
   }
   for (const Value output : block.outputs) check_use(output);
@@ -42,7 +41,7 @@ void VerifyBlock(const Block& block, std::optional<int> opset, bool typed,
 
 }  // namespace
 
-void Verify(const Graph& graph, std::optional<int> opset) {
+void Verify(const Graph& graph, int opset) {
   Expect(graph.output_names.size() == graph.body->outputs.size(), "an output has no name");
   absl::flat_hash_set<Value> visible;
   VerifyBlock(*graph.body, opset, graph.onnx == nullptr, visible);

@@ -74,7 +74,7 @@ bool IsWeight(Value value) {
 }
 
 bool IsLayer(const Node& node) {
-  return IsAnyOf(node, "Conv ConvTranspose GRU Gemm LSTM RNN") ||
+  return node.IsAnyOf("Conv ConvTranspose GRU Gemm LSTM RNN") ||
          (node.Is("MatMul") && IsWeight(node.input(1)));
 }
 
@@ -103,12 +103,12 @@ class Planner {
   // Whether a very negative operand can only make a Softmax give zero.
   bool OnlyMasks(const Node& node) const {
     if (node.Is("Softmax") || (node.Is("Equal") && IsInfinite(node.input(1)))) return true;
-    return (OnlyMoves(node) || IsAnyOf(node, "Add Max Min ReduceMax")) &&
+    return (OnlyMoves(node) || node.IsAnyOf("Add Max Min ReduceMax")) &&
            !AnyIn(node.outputs, observed_);
   }
 
   bool NeedsDigits(const Node& node) const {
-    if (IsAnyOf(node, kExacting) || (node.Is("Cast") && IsInteger(node.outputs.front().dtype())))
+    if (node.IsAnyOf(kExacting) || (node.Is("Cast") && IsInteger(node.outputs.front().dtype())))
       return true;
     return !IsLayer(node) && AnyIn(node.outputs, exact_);
   }
@@ -126,7 +126,7 @@ class Planner {
     }
     const bool needs_digits = NeedsDigits(node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const bool is_position = i > 0 && IsAnyOf(node, "GridSample Resize RoiAlign Upsample");
+      const bool is_position = i > 0 && node.IsAnyOf("GridSample Resize RoiAlign Upsample");
       if (node.inputs[i] && IsFloat(node.inputs[i].dtype()) && (needs_digits || is_position))
         exact_.insert(node.inputs[i]);
     }
@@ -184,7 +184,7 @@ class Planner {
     for (const Attribute& attribute : node.attributes) {
       if (node.Is("ConstantOfShape") && IsFloat32(attribute.value.AsValue()))
         risk = RiskOfConstant(node, 0, attribute.value.AsValue());
-      if (IsAnyOf(node, "Clip Pad") && attribute.value.Is<double>())
+      if (node.IsAnyOf("Clip Pad") && attribute.value.Is<double>())
         risk = std::max(risk, RiskOfNumber(node, attribute));
       if (!attribute.value.Is<Block*>()) continue;
       for (const Value output : attribute.value.AsBlock()->outputs)
@@ -196,8 +196,8 @@ class Planner {
   Risk RiskOfResults(const Node& node, Risk operands) const {
     const Risk first = RiskOf(node.input(0));
     const Risk second = RiskOf(node.input(1));
-    if (IsAnyOf(node, kBounding)) return Risk::kNone;
-    if (IsAnyOf(node, kExploding)) return Risk::kHuge;
+    if (node.IsAnyOf(kBounding)) return Risk::kNone;
+    if (node.IsAnyOf(kExploding)) return Risk::kHuge;
     if (node.Is("Reciprocal")) return first >= Risk::kLarge ? Risk::kInverse : Risk::kLarge;
     if (node.Is("Div") && second >= Risk::kLarge)
       return node.input(0).constant() != nullptr ? Risk::kInverse : Risk::kNone;
@@ -207,8 +207,8 @@ class Planner {
     const bool is_square = node.Is("Mul") && node.input(0) == node.input(1);
     const bool is_from_wider = node.Is("Cast") && node.input(0).dtype() != kFloat32 &&
                                !IsCastFrom(node.outputs.front(), kFloat16);
-    return is_square || is_from_wider || IsAnyOf(node, kGrowing) ? std::max(operands, Risk::kLarge)
-                                                                 : operands;
+    return is_square || is_from_wider || node.IsAnyOf(kGrowing) ? std::max(operands, Risk::kLarge)
+                                                                : operands;
   }
 
   // Moving elements rounds none of them, unless that saves casts or space.
@@ -235,7 +235,7 @@ class Planner {
     if (operands != Risk::kNone || results != Risk::kNone || !IsFloat32(node.input(data)) ||
         NeedsDigits(node))
       return;
-    if (OnlyMoves(node) ? !IsWorthMoving(node) : !IsAnyOf(node, kSteady)) return;
+    if (OnlyMoves(node) ? !IsWorthMoving(node) : !node.IsAnyOf(kSteady)) return;
     // Runtimes fuse a normalization again only if it is whole.
     const Node* subtrahend = node.Is("Sub") ? node.input(1)->producer : nullptr;
     if (subtrahend != nullptr && subtrahend->Is("ReduceMean")) return;
@@ -258,7 +258,7 @@ class Planner {
 
 bool IsHalvedOperand(const Node& node, size_t index) {
   return IsFloat32(node.input(index)) && node.schema->input(index).Admits(kFloat16) &&
-         !(index > 0 && IsAnyOf(node, "Resize Upsample"));
+         !(index > 0 && node.IsAnyOf("Resize Upsample"));
 }
 
 HalfPlan PlanHalving(const Graph& graph) { return Planner().Run(graph); }

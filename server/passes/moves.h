@@ -1,8 +1,6 @@
 // Shortens chains of nodes that only move elements: transposes, reshapes and their like.
 #pragma once
 
-#include <optional>
-
 #include "absl/container/flat_hash_map.h"
 #include "ir/graph.h"
 #include "ir/schedule.h"

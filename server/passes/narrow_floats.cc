@@ -17,8 +17,7 @@ std::set<std::string> WideWeightUsers(const Graph& graph, const HalfPlan& plan) 
       if (input && input.dtype() == DType::kFloat32 && input.constant() != nullptr &&
           input.constant()->size() > kLargestUnnoticed && !plan.halved.contains(&node) &&
           !node.is_blocked())
-        users.insert(node.schema == nullptr ? ToString(*node.target)
-                                            : std::string(node.schema->name));
+        users.insert(OperatorName(node));
     }
   });
   return users;

@@ -23,9 +23,9 @@ enum class Fit : uint8_t { kSure, kLikely, kDoubtful };
 bool IsInt64(Value value) { return value && value.dtype() == kInt64; }
 
 bool Selects(const Call& call) {
-  return OnlyMoves(call) || IsAnyOf(call,
-                                    "ArgMax ArgMin Clip Equal Greater GreaterOrEqual Less "
-                                    "LessOrEqual Max Min ReduceMax ReduceMin TopK");
+  return OnlyMoves(call) || call.IsAnyOf(
+                                "ArgMax ArgMin Clip Equal Greater GreaterOrEqual Less "
+                                "LessOrEqual Max Min ReduceMax ReduceMin TopK");
 }
 
 class Narrower {
@@ -51,7 +51,7 @@ class Narrower {
   }
 
   void Assess(const Node& node) {
-    for (size_t i = 0; i < 2 && IsAnyOf(node, "Greater Less"); ++i) {
+    for (size_t i = 0; i < 2 && node.IsAnyOf("Greater Less"); ++i) {
       if (IsInt64(node.inputs[i]) && IsSentinel(node, i) && FitOf(node.inputs[i]) != Fit::kSure &&
           FitOf(node.inputs[1 - i]) == Fit::kSure)
         never_true_.insert(node.outputs.front());
@@ -79,7 +79,7 @@ class Narrower {
       if (Selects(node) || output.contents() || node.Is("Range")) {
         fits_[output] = fit;
       } else {
-        const bool multiplies = IsAnyOf(node, "BitShift Einsum Gemm MatMul Mul Pow ReduceProd");
+        const bool multiplies = node.IsAnyOf("BitShift Einsum Gemm MatMul Mul Pow ReduceProd");
         fits_[output] = multiplies ? Fit::kDoubtful : std::max(fit, Fit::kLikely);
       }
     }
@@ -103,7 +103,7 @@ class Narrower {
     if (constant->size() != 1) return false;
     // A bound may have been legalized into a comparison and a choice.
     const bool is_upper = constant->Read<int64_t>().front() > 0;
-    if (IsAnyOf(node, "Greater Less")) return is_upper == (node.Is("Less") == (index == 0));
+    if (node.IsAnyOf("Greater Less")) return is_upper == (node.Is("Less") == (index == 0));
     if (node.Is("Where")) return index == 1 && never_true_.contains(node.input(0));
     return IsBound(node, index, is_upper);
   }
@@ -115,7 +115,7 @@ class Narrower {
     if (lacks_kernel_(*call.schema, parameter, kInt32)) return false;
     // The schema admits int32, but shape inference reads only int64.
     if (call.Is("Pad") && parameter.name == "axes") return false;
-    if (IsAnyOf(call, "Cast NonZero Shape Size")) return IsCastFrom(operand, kInt32);
+    if (call.IsAnyOf("Cast NonZero Shape Size")) return IsCastFrom(operand, kInt32);
     // Sizes end up where ONNX demands int64, and shape inference follows only that.
     if (!Selects(call) || old.outputs.front().contents()) return false;
     if (operand.constant() == nullptr) return IsCastFrom(operand, kInt32);
@@ -147,8 +147,7 @@ std::set<std::string> Int64Users(const Graph& graph) {
   std::set<std::string> users;
   ForEachNode(*graph.body, [&](const Node& node) {
     if (!node.is_blocked() && !node.Is("Cast") && std::ranges::any_of(node.inputs, IsInt64))
-      users.insert(node.schema == nullptr ? ToString(*node.target)
-                                          : std::string(node.schema->name));
+      users.insert(OperatorName(node));
   });
   return users;
 }

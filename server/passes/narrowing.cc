@@ -7,24 +7,21 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
+
 #include "builder/ops.h"
 
 namespace opsmith {
 
-bool IsAnyOf(const Call& call, std::string_view ops) {
-  if (call.schema == nullptr) return false;
-  const std::vector<std::string_view> names = absl::StrSplit(ops, ' ');
-  return std::ranges::contains(names, call.schema->name);
+std::string OperatorName(const Node& node) {
+  return node.schema == nullptr ? ToString(*node.target) : std::string(node.schema->name);
 }
 
 bool OnlyMoves(const Call& call) {
-  if (IsAnyOf(call, "ScatterElements ScatterND")) {
+  if (call.IsAnyOf("ScatterElements ScatterND")) {
     const Argument& reduction = call.attribute("reduction");
     return reduction.is_none() || reduction.AsText() == "none";
   }
-  return IsAnyOf(
-      call,
+  return call.IsAnyOf(
       "Compress Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Pad "
       "Reshape Scatter Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze Where");
 }

@@ -6,13 +6,12 @@
 #include <string>
 #include <string_view>
 
-#include "absl/functional/function_ref.h"
 #include "builder/builder.h"
 
 namespace opsmith {
 
-// `ops` is a list of names with spaces between them.
-bool IsAnyOf(const Call& call, std::string_view ops);
+// Of a node that is not blocked.
+std::string OperatorName(const Node& node);
 // Whether each element of the results is one of the operands'.
 bool OnlyMoves(const Call& call);
 // Whether the operand `index` only limits the result from above, or from below.

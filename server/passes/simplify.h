@@ -4,8 +4,8 @@
 
 namespace opsmith {
 
-// Does what needs to know every use of a value: it folds the operators on weights that leave the
-// file no larger, and folds BatchNormalization into the Conv before it.
+// The rewrites that need to know every use of a value: operators on weights that leave the file no
+// larger, BatchNormalization and Pad into Conv, division by a root, and chains of moves.
 Graph Simplify(Graph graph, Arena& arena);
 
 }  // namespace opsmith

@@ -27,6 +27,13 @@ void DropDefaultsThatAreLacking(Attributes& attributes, const OnnxSchema& from,
   });
 }
 
+void RequireOutputs(const Call& call, const OnnxSchema& version) {
+  if (call.output_count > version.max_outputs) {
+    Refuse("{}-{} lacks the output {}", version.name, version.version,
+           call.schema->output(call.output_count - 1).name);
+  }
+}
+
 }  // namespace
 
 Call InVersion(Call call, const OnnxSchema& version) {
@@ -35,10 +42,7 @@ Call InVersion(Call call, const OnnxSchema& version) {
     Refuse("{}-{} lacks the input {}", version.name, version.version,
            call.schema->input(call.inputs.size() - 1).name);
   }
-  if (call.output_count > version.max_outputs) {
-    Refuse("{}-{} lacks the output {}", version.name, version.version,
-           call.schema->output(call.output_count - 1).name);
-  }
+  RequireOutputs(call, version);
   call.schema = &version;
   return call;
 }
@@ -68,10 +72,7 @@ Results OnnxNode::Emit(const OnnxSchema* version, Values operands, Attributes ch
   });
   DropDefaultsThatAreLacking(kept, *schema, *version);
   kept.append_range(std::move(changed));
-  if (output_count > version->max_outputs) {
-    Refuse("{}-{} lacks the output {}", version->name, version->version,
-           schema->output(output_count - 1).name);
-  }
+  RequireOutputs(*this, *version);
   return Builder::Current().Emit({version, std::move(operands), std::move(kept), output_count});
 }
 

@@ -82,7 +82,7 @@ TokenChecker::Digest TokenChecker::DigestOf(std::string_view token) {
 
 bool TokenChecker::Accepts(std::string_view header) const {
   constexpr std::string_view kScheme = "Bearer ";
-  if (!wants_token()) return true;
+  if (digests_.empty()) return true;
   if (!absl::StartsWithIgnoreCase(header, kScheme)) return false;
   // Digests have one length, so the comparison does not give away a token's.
   const Digest given = DigestOf(absl::StripAsciiWhitespace(header.substr(kScheme.size())));

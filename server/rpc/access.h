@@ -16,7 +16,6 @@ class TokenChecker {
  public:
   explicit TokenChecker(const std::vector<std::string>& tokens);
 
-  bool wants_token() const { return !digests_.empty(); }
   // Takes an `authorization` header. The time taken tells nothing of the tokens.
   bool Accepts(std::string_view header) const;
 

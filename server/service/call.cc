@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "base/refusal.h"
 #include "engine/status.h"
 #include "formats/wire_format.h"
@@ -41,17 +42,19 @@ char* DataOf(const grpc::Slice& slice) {
 
 bool ParseWithoutFile(std::string_view bytes, google::protobuf::Message& request,
                       std::string_view& file) {
-  static_assert(int{v1::InspectRequest::kFileFieldNumber} == v1::ConvertRequest::kFileFieldNumber);
-  std::string rest;
-  return ForEachField(bytes,
-                      [&](const WireField& field) {
-                        const bool is_file = field.number == v1::ConvertRequest::kFileFieldNumber &&
-                                             field.is_delimited;
-                        if (is_file) file = field.content;
-                        rest +=
-                            is_file ? std::string_view(FieldHeader(field.number, 0)) : field.Read();
-                      }) &&
-         ParseMessage(rest, request);
+  constexpr int kFile = v1::ConvertRequest::kFileFieldNumber;
+  static_assert(v1::InspectRequest::kFileFieldNumber == kFile);
+  WireField last;
+  const bool is_intact = ForEachField(bytes, [&](const WireField& field) {
+    if (field.number == kFile && field.is_delimited) last = field;
+  });
+  if (!is_intact || last.whole.empty()) return ParseMessage(bytes, request);
+  file = last.content;
+  const size_t start = last.whole.data() - bytes.data();
+  Checkpoint(std::ssize(bytes) - std::ssize(file));
+  return ParseMessage(absl::StrCat(bytes.substr(0, start), FieldHeader(kFile, 0),
+                                   bytes.substr(start + last.whole.size())),
+                      request);
 }
 
 }  // namespace
@@ -155,7 +158,7 @@ grpc::ByteBuffer OpenCall::Serialize(const google::protobuf::Message& response,
   const std::string header =
       model.size() == 0 ? "" : FieldHeader(v1::ConvertResponse::kModelFieldNumber, model.size());
   const size_t size = header.size() + model.size() + response.ByteSizeLong();
-  const grpc::Slice slice = NewSlice(size);
+  grpc::Slice slice = NewSlice(size);
   char* next = std::ranges::copy(header, DataOf(slice)).out;
   model.CopyTo(next);
   std::ignore =

@@ -50,7 +50,11 @@ def measure(api, case, scratch):
         heaps["server"] = memory_of(server.process) / 1e6  # All of it, libraries included.
         arguments = api, server, case.source, {"opset": OPSET, "inputs": inputs}, output
         whole = {call.__name__: partial(call, *arguments) for call in (unary, stream)}
-        return times | fastest(whole, scratch, seconds=1), heaps
+        times |= fastest(whole, scratch, seconds=1)
+        times["of unary, in the server"] = (
+            min(call["ms"] for call in server.events("Convert")) / 1000
+        )
+        return times, heaps
 
 
 def compare(api, cases):

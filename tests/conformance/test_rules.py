@@ -8,14 +8,21 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from harness import arrays, as_module, assert_same, check, convert, export, opsmith, refusal, run
+from harness import (
+    arrays,
+    as_module,
+    assert_same,
+    check,
+    convert,
+    export,
+    opsmith,
+    refusal,
+    run,
+    seeded_normal,
+)
 
 INF, NAN = math.inf, math.nan
-GENERATOR = torch.Generator().manual_seed(0)
-
-
-def normal(*shape):
-    return torch.randn(shape, generator=GENERATOR)
+normal = seeded_normal()
 
 
 EDGES = torch.tensor([-INF, -7.5, -2.5, -0.5, -0.0, 0.5, 1.5, 2.5, 30.0, INF, NAN])

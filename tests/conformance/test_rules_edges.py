@@ -9,16 +9,12 @@ import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
 import torchvision
 
-from harness import arrays, check, convert, export, op_types, opsmith, refusal, run
+from harness import arrays, check, convert, export, op_types, opsmith, refusal, run, seeded_normal
 
 INF, NAN = math.inf, math.nan
-GENERATOR = torch.Generator().manual_seed(0)
 quantized = torch.ops.quantized_decomposed
 vision = torchvision.ops
-
-
-def normal(*shape):
-    return torch.randn(shape, generator=GENERATOR)
+normal = seeded_normal()
 
 
 EDGES = torch.tensor([-INF, -2.0, -0.0, 0.0, 1e-20, 3.0, INF, NAN])

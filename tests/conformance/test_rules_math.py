@@ -7,14 +7,21 @@ import pytest
 import torch
 from torch import fft, linalg, special
 
-from harness import arrays, as_module, assert_same, check, convert, export, op_types, refusal, run
+from harness import (
+    arrays,
+    as_module,
+    assert_same,
+    check,
+    convert,
+    export,
+    op_types,
+    refusal,
+    run,
+    seeded_normal,
+)
 
-GENERATOR = torch.Generator().manual_seed(0)
 OPSETS = (9, 13, 18, 23)
-
-
-def normal(*shape, dtype=torch.float32):
-    return torch.randn(shape, generator=GENERATOR, dtype=dtype)
+normal = seeded_normal()
 
 
 def as_real(*tensors):

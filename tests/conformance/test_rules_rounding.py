@@ -8,13 +8,10 @@ import torch
 import torch.nn.functional as F
 from onnx.reference import ReferenceEvaluator
 
-from harness import arrays, assert_same, check, convert, export
+from harness import arrays, assert_same, check, convert, export, seeded_normal
 
 OPSETS = (11, 23)
-
-
-def normal(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+normal = seeded_normal()
 
 
 def smooth_resamplings(*factors):

@@ -1,8 +1,5 @@
 """TorchScript archives: traced, frozen, and what is refused."""
 
-import io
-import zipfile
-
 import onnx
 import pytest
 import torch
@@ -10,21 +7,11 @@ import torch.nn.functional as F
 import torchvision
 from torch import nn
 
+from archives import entries_of, zipped
 from harness import DATA, arrays, assert_same, convert, op_types, opsmith, refusal, run
 from torchscript import check_script, input_flags, saved, traced
 
 normal = torch.randn
-
-
-def rewritten(source, change):
-    """A copy of an archive, with `change(name, content)` for each entry's content."""
-    with (
-        zipfile.ZipFile(io.BytesIO(source.read_bytes())) as old,
-        zipfile.ZipFile(source, "w") as new,
-    ):
-        for name in old.namelist():
-            new.writestr(name, change(name, old.read(name)))
-    return source
 
 
 def with_code(folder, *lines, version=b"10", more=""):
@@ -35,7 +22,11 @@ def with_code(folder, *lines, version=b"10", more=""):
     def change(name, content):
         return code if name.endswith(".py") else version if name.endswith("/version") else content
 
-    return rewritten(saved(folder, torch.jit.trace(lambda x: x + x, normal(1))), change)
+    source = saved(folder, torch.jit.trace(lambda x: x + x, normal(1)))
+    source.write_bytes(
+        zipped({name: change(name, old) for name, old in entries_of(source).items()})
+    )
+    return source
 
 
 def test_example_inputs_give_the_types(tmp_path):

@@ -54,7 +54,11 @@ def fuzz(target, seconds, folders):
     for seed in seeds(target, folders):
         (fresh / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
     flags = [f"-max_total_time={seconds}", f"-max_len={LONGEST}", "-timeout=20", "-mutate_depth=3"]
-    flags += ["-rss_limit_mb=3000", f"-artifact_prefix={WORK}/{target}-"]
+    flags += [
+        "-entropic_scale_per_exec_time=1",
+        "-rss_limit_mb=3000",
+        f"-artifact_prefix={WORK}/{target}-",
+    ]
     with open(WORK / f"{target}.log", "w+", errors="replace") as log:
         command = [WORK / "bin/fuzzer", *flags, corpus, fresh]
         done = subprocess.run(command, stderr=log, env=os.environ | {"OPSMITH_FUZZ": target})

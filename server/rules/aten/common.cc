@@ -48,14 +48,6 @@ Value Batched(Value x, int64_t spatial_rank, const std::function<Value(Value)>& 
   return x.rank() == spatial_rank + 2 ? op(x) : Squeeze(op(Unsqueeze(x, {0})), {0});
 }
 
-Value Windows(Value x, int64_t axis, Dim size, Dim step, int64_t dilation) {
-  const Dim slack = x.dim(axis) - (size - 1) * dilation - 1;
-  Require(!SurelyLessEqual(step, 0) && dilation > 0 && !SurelyLess(slack, 0),
-          "its window does not fit the input");
-  const Value starts = Unsqueeze(Iota(FloorDiv(slack, step) + 1), {1}) * SizeScalar(step);
-  return Gather(x, axis, AssumeNonNegative(starts + Iota(size) * dilation));
-}
-
 Value Patches(Value x, const Ints& kernel, const Ints& dilations, const Ints& pads,
               const Ints& strides) {
   const int64_t spatial = x.rank() - 2;
@@ -92,11 +84,6 @@ Value InFloat(Value x, absl::FunctionRef<Value(Value)> function) {
 Value InFloat(Operand a, Operand b, absl::FunctionRef<Value(Value, Value)> function) {
   const DType dtype = FloatType(ResultType({a, b}));
   return Cast(function(Widened(ToTensor(a, dtype)), Widened(ToTensor(b, dtype))), dtype);
-}
-
-double Epsilon(DType dtype) {
-  if (IsHalf(dtype)) return dtype == DType::kFloat16 ? 0x1p-10 : 0x1p-7;
-  return dtype == DType::kFloat32 ? 0x1p-23 : 0x1p-52;
 }
 
 Value Horner(Value x, const std::vector<double>& coefficients) {

@@ -13,7 +13,8 @@
 #include "registry/aten_rules.h"
 #include "rules/aten/families.h"
 #include "rules/aten/promotion.h"
-#include "rules/aten/shared.h"
+#include "rules/aten/reused_rules.h"
+#include "rules/numbers.h"
 
 namespace opsmith {
 
@@ -58,13 +59,9 @@ std::string_view Pick(int64_t index, std::initializer_list<std::string_view> cho
 // Applies `function` in float32 or float64, as torch does for integers and half floats.
 Value InFloat(Value x, absl::FunctionRef<Value(Value)> function);
 Value InFloat(Operand a, Operand b, absl::FunctionRef<Value(Value, Value)> function);
-// Of a float dtype.
-
-double Epsilon(DType dtype);
 // The coefficients rise from the constant one.
 Value Horner(Value x, const std::vector<double>& coefficients);
-// Replaces `axis` with two: one over the windows, and one over each window's elements.
-Value Windows(Value x, int64_t axis, Dim size, Dim step, int64_t dilation = 1);
+
 // The patches that a convolution reads, as [batch, channels * patch elements, patches].
 Value Patches(Value x, const Ints& kernel, const Ints& dilations, const Ints& pads,
               const Ints& strides);

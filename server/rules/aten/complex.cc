@@ -10,6 +10,11 @@
 namespace opsmith {
 namespace {
 
+Argument Conjugate(Operand z) {
+  if (!z.Is<Complex>()) return z.AsValue();
+  return FromParts(RealPart(z), -ImaginaryPart(z));
+}
+
 using Arguments = std::span<const Argument>;
 
 struct Parts {
@@ -127,11 +132,6 @@ Value RealPart(Operand z) { return z.Is<Complex>() ? Select(z.Stored(), -1, 0) :
 Value ImaginaryPart(Operand z) {
   return z.Is<Complex>() ? Select(z.Stored(), -1, 1)
                          : Full(z.AsValue().shape(), 0, z.AsValue().dtype());
-}
-
-Argument Conjugate(Operand z) {
-  if (!z.Is<Complex>()) return z.AsValue();
-  return FromParts(RealPart(z), -ImaginaryPart(z));
 }
 
 void RegisterComplex(AtenRules& rules) {

@@ -9,7 +9,6 @@ Complex FromParts(Value real, Value imaginary);
 // These take a tensor, real or complex.
 Value RealPart(Operand z);
 Value ImaginaryPart(Operand z);
-Argument Conjugate(Operand z);
 
 // Lets the operators that move or add elements take complex tensors.
 void ExtendLinearRules(AtenRules& rules);

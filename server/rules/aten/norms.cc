@@ -7,6 +7,22 @@
 namespace opsmith {
 namespace {
 
+Value VectorNorm(Value self, double order, OptionalAxes given, bool keep,
+                 OptionalDType dtype = {}) {
+  const DType result = dtype.value_or(self.dtype());
+  const Value x = Widened(Cast(self, result));
+  const Ints axes = ReducedAxes(x, given);
+  const Value size = Abs(x);
+  if (order == 0)
+    return Cast(Reduce("ReduceSum", Cast(Not(Equal(x, 0)), x.dtype()), axes, keep), result);
+  if (axes.empty()) return Cast(size, result);
+  if (std::isinf(order))
+    return Cast(Extreme(order > 0 ? "ReduceMax" : "ReduceMin", size, axes, keep), result);
+  if (order == 1 || order == 2)
+    return Cast(Reduce(order == 1 ? "ReduceL1" : "ReduceL2", x, axes, keep), result);
+  return Cast(Pow(Reduce("ReduceSum", Pow(size, order), axes, keep), 1 / order), result);
+}
+
 Value MatrixNorm(Value self, Operand order, const Ints& given, bool keep, OptionalDType dtype) {
   Require(given.size() == 2, "it needs two axes");
   if (order == Argument("fro")) return VectorNorm(self, 2, given, keep, dtype);
@@ -75,21 +91,6 @@ Value Renorm(Value x, double order, Axis axis, double limit) {
   others.erase(others.begin() + NormalizeAxis(axis, x.rank()));
   const Value norm = VectorNorm(x, order, others, true);
   return x * Where(Greater(norm, limit), limit / (norm + kGuard), 1);
-}
-
-Value VectorNorm(Value self, double order, OptionalAxes given, bool keep, OptionalDType dtype) {
-  const DType result = dtype.value_or(self.dtype());
-  const Value x = Widened(Cast(self, result));
-  const Ints axes = ReducedAxes(x, given);
-  const Value size = Abs(x);
-  if (order == 0)
-    return Cast(Reduce("ReduceSum", Cast(Not(Equal(x, 0)), x.dtype()), axes, keep), result);
-  if (axes.empty()) return Cast(size, result);
-  if (std::isinf(order))
-    return Cast(Extreme(order > 0 ? "ReduceMax" : "ReduceMin", size, axes, keep), result);
-  if (order == 1 || order == 2)
-    return Cast(Reduce(order == 1 ? "ReduceL1" : "ReduceL2", x, axes, keep), result);
-  return Cast(Pow(Reduce("ReduceSum", Pow(size, order), axes, keep), 1 / order), result);
 }
 
 Value PairwiseDistance(Value a, Value b, double order, double epsilon, bool keep) {

@@ -2,7 +2,6 @@
 
 #include "builder/loops.h"
 #include "rules/aten/common.h"
-#include "rules/onnx/numbers.h"
 
 namespace opsmith {
 namespace {

@@ -2,8 +2,8 @@
 // Each is registered at the operator's first version, and serves all from opset 7 on.
 
 #include "builder/ops.h"
+#include "rules/numbers.h"
 #include "rules/onnx/families.h"
-#include "rules/onnx/numbers.h"
 
 namespace opsmith {
 namespace {

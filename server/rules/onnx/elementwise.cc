@@ -3,8 +3,8 @@
 #include <numbers>
 
 #include "builder/ops.h"
+#include "rules/numbers.h"
 #include "rules/onnx/families.h"
-#include "rules/onnx/numbers.h"
 
 namespace opsmith {
 namespace {

@@ -92,12 +92,7 @@ Value Stft(const OnnxNode& /*node*/, Value signal, Value step, Value window, Val
            bool onesided) {
   Require(signal.rank() == 3, "its signal must be of rank 3");
   const Dim length = window ? window.dim(0) : (frame_length ? ToDim(frame_length) : signal.dim(1));
-  const Dim hop = ToDim(step);
-  Require(!SurelyLessEqual(hop, 0) && !SurelyLess(signal.dim(1), length),
-          "it needs a positive step and a frame that fits the signal");
-  const Value starts = Iota(FloorDiv(signal.dim(1) - length, hop) + 1) * SizeScalar(hop);
-  Value frames =
-      Gather(Widened(signal), 1, AssumeNonNegative(Unsqueeze(starts, {1}) + Iota(length)));
+  Value frames = Windows(Widened(signal), 1, length, ToDim(step));
   if (window) frames = frames * Unsqueeze(Widened(window), {1});
   return Cast(Op("DFT", {frames}, {{"onesided", onesided}}), signal.dtype());
 }

@@ -32,7 +32,7 @@ TEST_F(ScheduleTest, VerifierCatchesALeakFromABlockAndAForeignVersion) {
   EXPECT_NO_THROW(Verify(fine, 14));
   EXPECT_THROW(Verify(fine, 13), std::logic_error);
   const Block* inner = builder.InBlock([&] { return Values{-x}; });
-  EXPECT_THROW(Verify(Returning(inner->outputs)), std::logic_error);
+  EXPECT_THROW(Verify(Returning(inner->outputs), kPinnedOpset), std::logic_error);
 }
 
 }  // namespace

@@ -7,6 +7,6 @@
 namespace opsmith {
 
 // What the rule of a PyTorch operator refuses, for people. Empty if that is nothing in particular.
-std::string_view LimitsOf(const Target& target);
+std::string_view CaveatsOf(const Target& target);
 
 }  // namespace opsmith

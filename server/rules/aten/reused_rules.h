@@ -60,7 +60,6 @@ Value CumSum(Value x, Axis axis, OptionalDType dtype = {});
 Value CumProd(Value x, Axis axis, OptionalDType dtype = {});
 
 // norms.cc
-Value VectorNorm(Value self, double order, OptionalAxes given, bool keep, OptionalDType dtype = {});
 Value Renorm(Value x, double order, Axis axis, double limit);
 Value PairwiseDistance(Value a, Value b, double order, double epsilon, bool keep);
 

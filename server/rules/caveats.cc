@@ -1,4 +1,4 @@
-#include "rules/limits.h"
+#include "rules/caveats.h"
 
 #include <utility>
 
@@ -42,7 +42,7 @@ constexpr std::pair<std::string_view, std::string_view> kLimits[] = {
 
 }  // namespace
 
-std::string_view LimitsOf(const Target& target) {
+std::string_view CaveatsOf(const Target& target) {
   for (const auto& [names, limits] : kLimits) {
     for (const std::string_view name : absl::StrSplit(names, ' ')) {
       if (name == target.name) return limits;

@@ -1,4 +1,4 @@
-// Arithmetic that several families share.
+// Arithmetic that the aten rules and the ONNX steps share.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +19,11 @@ inline double LargestFloat(DType dtype) {
   if (IsHalf(dtype)) return dtype == DType::kFloat16 ? 0x1.ffcp15 : 0x1.fep127;
   return dtype == DType::kFloat32 ? std::numeric_limits<float>::max()
                                   : std::numeric_limits<double>::max();
+}
+
+inline double Epsilon(DType dtype) {
+  if (IsHalf(dtype)) return dtype == DType::kFloat16 ? 0x1p-10 : 0x1p-7;
+  return dtype == DType::kFloat32 ? 0x1p-23 : 0x1p-52;
 }
 
 // From 11, Clip takes a missing bound as the dtype's finite extreme on the side of `sign`.
