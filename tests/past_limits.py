@@ -16,8 +16,8 @@ TRACED = DATA / "torch-2.14.1/convnet_traced.pt"
 PROGRAM = "models/model.json"
 
 
-def model(text, functions=""):
-    imports = '<ir_version: 8, opset_import: ["": 17, "local": 1]>'
+def model(text, functions="", opset=17):
+    imports = f'<ir_version: 8, opset_import: ["": {opset}, "local": 1]>'
     return onnx.parser.parse_model(f"{imports} {text} {functions}").SerializeToString()
 
 
@@ -157,6 +157,25 @@ PAST_LIMITS = {
     "overflows 64 bits": lambda: graph([native.node("aten::flatten", ["x"], "y")], (2**32,) * 3),
     "over 1024 terms": lambda: size_arithmetic("operator::mul", 12),
     "or 64 levels": lambda: size_arithmetic("operator::floordiv", 70),
+    "exponent is over 64": lambda: graph(
+        [
+            native.node("aten::sym_size.int", ["x", 0], "n"),
+            native.node("operator::pow", ["n", 65], "power"),
+            native.node("aten::add", ["x", "power"], "y"),
+        ],
+        ["n"],
+    ),
+    "over 128 entries": lambda: model(
+        "net (float[n] x, int64[129] s) => (float[?] y) { y = CenterCropPad(x, s) }", opset=18
+    ),
+    "too large a matrix": lambda: model(
+        "net (float[1, 9973, 2] x) => (float[1, 9973, 2] y) { y = DFT(x) }"
+    ),
+    "at most 4 axes": lambda: model(
+        "net (float[1, 1, 2, 2, 2, 2, 2] x, float[1, 2, 2, 2, 2, 2, 5] g) => "
+        "(float[1, 1, 2, 2, 2, 2, 2] y) { y = GridSample(x, g) }",
+        opset=20,
+    ),
 }
 
 
@@ -191,7 +210,8 @@ def arguments(folder, message):
         (folder / "rules").write_text(RULES_PAST_LIMITS[message]())
         return [source, "--rules", folder / "rules"]
     source.write_bytes(data := PAST_LIMITS[message]())
-    return [source, "--input", "0:float32[1,3,8,8]"] if b"constants.pkl" in data else [source]
+    flags = ["--input", "0:float32[1,3,8,8]"] if b"constants.pkl" in data else []
+    return [source, "--opset", 16, *flags]
 
 
 def confine():

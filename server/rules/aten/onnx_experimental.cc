@@ -6,7 +6,7 @@
 namespace opsmith {
 namespace {
 
-Value Affine(Value x, double alpha, double beta) { return x * alpha + beta; }
+Value ExperimentalAffine(Value x, double alpha, double beta) { return x * alpha + beta; }
 
 Value ScaledTanh(Value x, double alpha, double beta) { return Op("Tanh", {x * beta}) * alpha; }
 
@@ -25,7 +25,7 @@ Value ImageScaler(Value x, double scale, const std::optional<std::vector<double>
 }
 
 // `border` is left, top, right, bottom. `extent` is a height and a width that replace the last two.
-Value Crop(Value x, const Dims& border, const std::optional<Dims>& extent) {
+Value ExperimentalCrop(Value x, const Dims& border, const std::optional<Dims>& extent) {
   Require(border.size() == 4 && (!extent || extent->size() == 2),
           "it needs four borders and, if any, two scales");
   x = Slice(x, 2, border[1], extent ? border[1] + (*extent)[0] : x.dim(2) - border[3]);
@@ -51,7 +51,8 @@ Value ImageToColumns(Value x, Value weight_shape, const std::optional<Ints>& dil
 }  // namespace
 
 void RegisterExperimental(AtenRules& rules) {
-  rules.Add("experimental::Affine(Tensor X, *, float alpha=1., float beta=0.) -> Tensor", Affine);
+  rules.Add("experimental::Affine(Tensor X, *, float alpha=1., float beta=0.) -> Tensor",
+            ExperimentalAffine);
   rules.Add("experimental::ScaledTanh(Tensor input, *, float alpha, float beta) -> Tensor",
             ScaledTanh);
   rules.Add("experimental::ParametricSoftplus(Tensor X, *, float alpha, float beta) -> Tensor",
@@ -61,7 +62,8 @@ void RegisterExperimental(AtenRules& rules) {
   rules.Add(
       "experimental::ImageScaler(Tensor input, *, float scale=1., float[]? bias=None) -> Tensor",
       ImageScaler);
-  rules.Add("experimental::Crop(Tensor input, *, int[] border, int[]? scale=None) -> Tensor", Crop);
+  rules.Add("experimental::Crop(Tensor input, *, int[] border, int[]? scale=None) -> Tensor",
+            ExperimentalCrop);
   rules.Add(
       "experimental::DynamicSlice(Tensor data, Tensor starts, Tensor ends, Tensor? axes=None) -> "
       "Tensor",

@@ -12,9 +12,7 @@ TEST(Engine, GivesTheSameBytesOnAnyThread) {
   const MappedFile file(TEST_DATA "/torch-2.14.1/attention.pt2");
   std::vector<std::string> models(16);
   ParallelFor(models.size(), 4, [&](size_t i) {
-    models[i] = Convert(SourceFile{file.bytes()}, {}, {static_cast<int>(i % 3) + 1})
-                    .value()
-                    .model.ToString();
+    models[i] = Convert(SourceFile{file.bytes()}, {}).value().model.ToString();
   });
   EXPECT_THAT(models, testing::Each(models.front()));
 }
