@@ -31,8 +31,9 @@ def check_step(
     outputs=1,
     dynamic=False,
     reference=False,
+    highest=LAST_RUNNABLE_OPSET,
 ):
-    """Spells `op` as opset `version` does, and checks it at each opset from `lowest` on.
+    """Spells `op` as opset `version` does, and checks it at the opsets `lowest` to `highest`.
 
     The first `fed` operands are inputs, the others constants, and None omits one. `dynamic` makes
     the first operand's sizes symbols. `reference` takes the right answer from onnx.reference, for
@@ -74,7 +75,7 @@ def check_step(
         declared.type.CopyFrom(helper.make_tensor_type_proto(dtype, [None] * result.ndim))
     source = folder / "source.onnx"
     onnx.save(model, source)
-    for opset in range(lowest, LAST_RUNNABLE_OPSET + 1):
+    for opset in range(lowest, highest + 1):
         assert_same(
             run(convert(source, folder / f"{opset}.onnx", opset), opset, list(feeds.values())), want
         )

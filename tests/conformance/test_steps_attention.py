@@ -7,11 +7,22 @@ Q, K, V = normal(2, 4, 3, 8), normal(2, 2, 5, 8), normal(2, 2, 5, 6)
 PAST = [normal(2, 2, 2, 8), normal(2, 2, 2, 6)]
 FLAT = [normal(2, 3, 16), normal(2, 5, 8), normal(2, 5, 6)]
 MASK = (RNG.random((3, 5)) < 0.5) | np.eye(3, 5, dtype=bool)
+PADDED = MASK & (np.arange(3) > 0)[:, None]  # The first query sees no key.
 HEADS = {"q_num_heads": 4, "kv_num_heads": 2}
 
 # The opset of the spelling, the lowest target, inputs, attributes, and options.
 ATTENTION = {
     "boolean mask": (23, 7, [Q, K, V, MASK], {}, {"fed": 4}),
+    "padded": (23, 7, [Q, K, V, PADDED], {}, {"fed": 4}),
+    "padded and causal": (23, 7, [Q, K, V, PADDED], {"is_causal": 1}, {"fed": 4}),
+    "padded, with lengths": (24, 9, [Q, K, V, PADDED, None, None, ints(4, 5)], {}, {"fed": 7}),
+    "masked scores": (
+        23,
+        7,
+        [Q, K, V, MASK, *(x[:, :, :0] for x in PAST)],
+        {"qk_matmul_output_mode": 2},
+        {"fed": 4, "outputs": 4, "reference": True, "highest": 22},
+    ),
     "softcap": (23, 7, [Q, K, V], {"softcap": 1.5}, {}),
     "rank 3": (23, 7, FLAT, {**HEADS, "is_causal": 1, "scale": 0.3}, {"fed": 3}),
     "dynamic": (23, 9, [Q, K, V], {"is_causal": 1}, {"dynamic": True}),

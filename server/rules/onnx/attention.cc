@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "builder/ops.h"
+#include "rules/numbers.h"
 #include "rules/onnx/families.h"
 
 namespace opsmith {
@@ -33,9 +34,16 @@ Value ForEachQueryHead(Value x, Dim heads) {
 }
 
 // What a mask adds to the scores.
-Value Bias(Value mask, DType dtype) {
+Value Bias(Value mask, DType dtype, double hidden = -kInfinity) {
   if (mask.dtype() != DType::kBool) return Cast(mask, dtype);
-  return Where(mask, Scalar(dtype, 0), Scalar(dtype, -kInfinity));
+  return Where(mask, Scalar(dtype, 0), Scalar(dtype, hidden));
+}
+
+// Also hides what is not `visible`. The mask, which may be missing, stays boolean if it is.
+Value Restricted(Value mask, Value visible, DType dtype) {
+  if (!mask) return visible;
+  return mask.dtype() == DType::kBool ? And(mask, visible)
+                                      : Bias(mask, dtype) + Bias(visible, dtype);
 }
 
 // Both factors take a root of the scale, which keeps half-precision scores in range.
@@ -49,7 +57,7 @@ Value ScaledProducts(Value query, Value key, std::optional<double> scale) {
   return Op("MatMul", {query * (scale && *scale < 0 ? -root : root), SwapAxes(key, 2, 3) * root});
 }
 
-Results Attention(const OnnxNode& /*node*/, Value q, Value k, Value v, Value mask, Value past_key,
+Results Attention(const OnnxNode& node, Value q, Value k, Value v, Value mask, Value past_key,
                   Value past_value, std::optional<int64_t> q_heads, std::optional<int64_t> kv_heads,
                   std::optional<double> scale, double softcap, bool is_causal,
                   std::optional<int64_t> softmax_precision, int64_t stage) {
@@ -66,13 +74,15 @@ Results Attention(const OnnxNode& /*node*/, Value q, Value k, Value v, Value mas
 
   const Value products = ScaledProducts(query, ForEachQueryHead(key, query.dim(1)), scale);
   const Value capped = softcap > 0 ? Op("Tanh", {products / softcap}) * softcap : products;
-  Value bias = mask ? Bias(mask, dtype) : Value();
   if (is_causal) {
     const Value first_hidden = Iota(query.dim(2)) + SizeScalar(past_key ? past_key.dim(2) + 1 : 1);
-    const Value causal = Bias(Less(Iota(key.dim(2)), Unsqueeze(first_hidden, {1})), dtype);
-    bias = bias ? bias + causal : causal;
+    mask = Restricted(mask, Less(Iota(key.dim(2)), Unsqueeze(first_hidden, {1})), dtype);
   }
-  const Value masked = bias ? capped + bias : capped;
+  // As in ONNX Runtime, a query that sees no key gets the mean value. A NaN there, as for a padded
+  // token, would reach the other tokens in the next layer.
+  const bool shows_masked = stage == 2 && node.output_count > 3;
+  const double hidden = shows_masked ? -kInfinity : -LargestFloat(dtype);
+  const Value masked = mask ? capped + Bias(mask, dtype, hidden) : capped;
   const Value weights =
       Op("Softmax", {Cast(masked, softmax_precision ? DTypeFromOnnx(*softmax_precision) : dtype)});
   const Value y = Cast(
@@ -90,13 +100,15 @@ Results AttentionBelow24(const OnnxNode& node, Value q, Value k, Value v, Value 
   const Dim keys = KeyCount(k, past_key);
   if (mask && mask.rank() > 0 && mask.dim(-1) != keys) {
     const Dims missing = Replaced(mask.shape(), -1, Max(keys - mask.dim(-1), 0));
-    mask = Concat({Bias(mask, q.dtype()), Expand(Like(q, -kInfinity), missing)}, -1);
+    const bool is_boolean = mask.dtype() == DType::kBool;
+    if (!is_boolean) mask = Cast(mask, q.dtype());
+    mask = Concat({mask, Expand(Like(mask, is_boolean ? 0 : -kInfinity), missing)}, -1);
   }
   if (lengths) {
     // ONNX Runtime does not broadcast a mask over the queries.
-    const Value padding = Expand(Bias(Less(Iota(keys), AlongAxis(lengths, 0, 4)), q.dtype()),
-                                 {lengths.dim(0), 1, q.dim(-2), keys});
-    mask = mask ? Bias(mask, q.dtype()) + padding : padding;
+    const Value unpadded =
+        Expand(Less(Iota(keys), AlongAxis(lengths, 0, 4)), {lengths.dim(0), 1, q.dim(-2), keys});
+    mask = Restricted(mask, unpadded, q.dtype());
   }
   return node.Previous({q, k, v, mask, past_key, past_value});
 }
