@@ -11,6 +11,17 @@ Value RepeatHeads(Value x, Dim heads) {
                  Replaced(x.shape(), -3, heads));
 }
 
+// A query that sees no key gives zeros, not NaN. Deciding that on the mask lets layers share the
+// work. `attend` takes what to add to scores of `dtype`.
+Value WithMask(Value mask, DType dtype, absl::FunctionRef<Value(Value)> attend) {
+  const Value hidden = Scalar(dtype, -kInfinity);
+  const Value zero = Scalar(dtype, 0);
+  const Value bias = mask.dtype() == DType::kBool ? Where(mask, zero, hidden) : Cast(mask, dtype);
+  const Value blind = Equal(Reduce("ReduceMax", AtLeast1D(bias), {-1}, true), hidden);
+  const Value result = attend(Where(blind, zero, bias));
+  return result * Cast(Not(blind), result.dtype());
+}
+
 Value Attention(Value query, Value key, Value value, Value mask, double dropout, bool is_causal,
                 std::optional<double> scale, bool grouped) {
   if (dropout != 0) RefuseTraining();
@@ -28,22 +39,47 @@ Value Attention(Value query, Value key, Value value, Value mask, double dropout,
   Value scores = Op("MatMul", {query * factor, SwapAxes(key, -1, -2)});
   // In half precision, a float32 mask's lowest numbers would become minus infinity.
   if (mask) scores = Cast(scores, PromoteTypes(dtype, mask.dtype()));
-  const Value hidden = Like(scores, -kInfinity);
-  const Value zero = Like(scores, 0);
   if (is_causal) {
     Require(!mask, "it takes a mask or is_causal, not both");
-    scores =
-        scores + Where(Less(Unsqueeze(Iota(query.dim(-2)), {1}), Iota(key.dim(-2))), hidden, zero);
+    const Value is_later = Less(Unsqueeze(Iota(query.dim(-2)), {1}), Iota(key.dim(-2)));
+    scores = scores + Where(is_later, Like(scores, -kInfinity), Like(scores, 0));
   }
-  if (!mask) return Op("MatMul", {Op("Softmax", {scores}), value});
+  const auto attend = [&](Value bias) {
+    return Op("MatMul", {Cast(Op("Softmax", {bias ? scores + bias : scores}), dtype), value});
+  };
+  return mask ? WithMask(mask, scores.dtype(), attend) : attend({});
+}
 
-  // A query that sees no key gives zeros, not NaN. Deciding that on the mask lets layers share the
-  // work.
-  const Value bias =
-      mask.dtype() == DType::kBool ? Where(mask, zero, hidden) : Cast(mask, scores.dtype());
-  const Value blind = Equal(Reduce("ReduceMax", AtLeast1D(bias), {-1}, true), hidden);
-  const Value weights = Cast(Op("Softmax", {scores + Where(blind, zero, bias)}), dtype);
-  return Op("MatMul", {weights, value}) * Cast(Not(blind), dtype);
+// ONNX's operator takes four axes, none of them empty or broadcast.
+bool FitsOneNode(Value query, Value key, Value value, Value mask, bool grouped) {
+  const auto is_plain = [&](Value x) {
+    return x.rank() == 4 && x.dim(0) == query.dim(0) && SurelyLess(0, x.size());
+  };
+  return is_plain(query) && is_plain(key) && is_plain(value) && key.dim(1) == value.dim(1) &&
+         (grouped || key.dim(1) == query.dim(1)) &&
+         (query.dtype() == DType::kFloat32 || query.dtype() == DType::kFloat16) &&
+         (!mask ||
+          (mask.rank() <= 4 && PromoteTypes(query.dtype(), mask.dtype()) == query.dtype()));
+}
+
+// Decomposing that node gives more nodes than `Attention` does, so only opsets that have it use it.
+Value FusedAttention(Value query, Value key, Value value, Value mask, double dropout,
+                     bool is_causal, std::optional<double> scale, bool grouped) {
+  // The operator takes the scale's root, and runtimes read 0 as the default.
+  if (dropout != 0 || (is_causal && mask) || !(static_cast<float>(scale.value_or(1)) > 0) ||
+      !FitsOneNode(query, key, value, mask, grouped))
+    return Attention(query, key, value, mask, dropout, is_causal, scale, grouped);
+  const auto attend = [&](Value bias) {
+    // ONNX Runtime broadcasts a mask over neither the queries nor the keys.
+    if (bias)
+      bias = Expand(bias, Joined(Before(bias.shape(), std::max<int64_t>(bias.rank() - 2, 0)),
+                                 {query.dim(2), key.dim(2)}));
+    const Value result =
+        Op("Attention", {query, key, value, bias},
+           {{"is_causal", is_causal}, {"scale", scale ? Argument(*scale) : Argument()}});
+    return WithShape(result, Replaced(query.shape(), -1, value.dim(-1)));
+  };
+  return mask ? WithMask(mask, query.dtype(), attend) : attend({});
 }
 
 // The output and the weights. A true or non-zero element of the mask hides a key.
@@ -97,11 +133,13 @@ Values CpuAttention(Value query, Value key, Value value, double dropout, bool is
 }  // namespace
 
 void RegisterAttention(AtenRules& rules) {
-  rules.Add(
+  constexpr int kFirstOpsetWithAttention = 23;
+  constexpr std::string_view kSchema =
       "aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? "
       "attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool "
-      "enable_gqa=False) -> Tensor",
-      Attention);
+      "enable_gqa=False) -> Tensor";
+  rules.Add(kSchema, Attention);
+  rules.Add(kSchema, FusedAttention, {.since = kFirstOpsetWithAttention});
   rules.Add(
       "aten::_scaled_dot_product_flash_attention_for_cpu(Tensor query, Tensor key, Tensor value, "
       "float dropout_p=0., bool is_causal=False, *, Tensor? attn_mask=None, float? scale=None) -> "
