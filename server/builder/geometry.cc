@@ -145,8 +145,14 @@ int64_t Window::EndPadWithoutCeil(size_t axis) const {
   return ceil_mode ? std::min(pad + strides[axis] - 1, std::max(pad, Extent(axis) - 1)) : pad;
 }
 
+bool Window::IsClipped(size_t axis, Dim size) const {
+  const Dim lack = Dim(Extent(axis)) - pads[axis] - pads[rank() + axis] - size;
+  return !pads_to_same && !ceil_mode && SurelyLess(0, lack) && SurelyLess(lack, strides[axis]);
+}
+
 Dim Window::Count(size_t axis, Dim size) const {
   if (pads_to_same) return CeilDiv(size, strides[axis]);
+  if (IsClipped(axis, size)) return 1;
   const Dim count =
       FloorDiv(size + pads[axis] + EndPadWithoutCeil(axis) - Extent(axis), strides[axis]) + 1;
   Require(!SurelyLess(count, 0), "a window of {} is larger than its input", Extent(axis));

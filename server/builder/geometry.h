@@ -43,6 +43,9 @@ struct Window {
   int64_t Extent(size_t axis) const;
   // How many windows fit along a spatial axis of length `size`.
   Dim Count(size_t axis, Dim size) const;
+  // Whether the axis is known to be shorter than one window by less than a stride. ONNX's formula
+  // then gives no window, but its shape inference and ONNX Runtime round toward one.
+  bool IsClipped(size_t axis, Dim size) const;
   // The end padding with which rounding down gives the windows that `ceil_mode` does.
   int64_t EndPadWithoutCeil(size_t axis) const;
 

@@ -101,7 +101,8 @@ class Planner {
   }
 
   // Whether a very negative operand can only make a Softmax give zero.
-  bool OnlyMasks(const Node& node) const {
+  bool OnlyMasks(const Node& node, size_t index) const {
+    if (node.Is("Attention")) return index == 3 && node.output_count < 4;  // The last shows scores.
     if (node.Is("Softmax") || (node.Is("Equal") && IsInfinite(node.input(1)))) return true;
     return (OnlyMoves(node) || node.IsAnyOf("Add Max Min ReduceMax")) &&
            !AnyIn(node.outputs, observed_);
@@ -114,7 +115,9 @@ class Planner {
   }
 
   void NoteUses(const Node& node) {
-    if (!OnlyMasks(node)) observed_.insert(node.inputs.begin(), node.inputs.end());
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (!OnlyMasks(node, i)) observed_.insert(node.inputs[i]);
+    }
     for (const Attribute& attribute : node.attributes) {
       if (!attribute.value.Is<Block*>()) continue;
       const Block& inner = *attribute.value.AsBlock();
@@ -138,7 +141,7 @@ class Planner {
     const float magnitude = entry->second;
     if (magnitude > kLargestHalf) {
       const float sentinel = SentinelOf(*constant.constant());
-      const bool is_mask = sentinel < 0 && OnlyMasks(node);
+      const bool is_mask = sentinel < 0 && OnlyMasks(node, index);
       if (!node.Is("ConstantOfShape") &&
           (is_mask || (sentinel != 0 && IsBound(node, index, sentinel > 0)))) {
         plan_.limits[{&node, index}] = is_mask ? kMaskLimit : kLargestHalf;

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from harness import check, op_types, seeded_normal
+from harness import arrays, assert_same, check, convert, export, op_types, run, seeded_normal
 
 normal = seeded_normal()
 
@@ -58,3 +58,15 @@ def test_dynamic_sizes(tmp_path, dtype):
     arg_sets = [(normal(n, 2, s, 8, dtype=dtype), blind(n, s)) for n, s in ((3, 5), (2, 7), (1, 1))]
     check(tmp_path, attend, *arg_sets, opsets=(23, 26), dynamic=[[0, 2], [0, 1]])
     assert "Attention" in op_types(tmp_path / "model23.onnx")
+
+
+def test_lowest_float_in_a_mask_is_halved_too(tmp_path):
+    def attend(x, mask):
+        return F.scaled_dot_product_attention(x, x, x, torch.where(mask, 0, torch.finfo().min))
+
+    args = (normal(2, 2, 5, 8), (normal(5, 5) > 0) | torch.eye(5, dtype=torch.bool))
+    output = convert(
+        export(tmp_path, attend, args), tmp_path / "out", 23, "--fp16", "--warnings-as-errors"
+    )
+    (got,) = run(output, 23, arrays(args))
+    assert_same([got.astype("float16")], arrays(attend(*args).half()), scaled=True)

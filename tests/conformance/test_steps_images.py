@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from harness import refusal
 from steps import RNG, check_step, ints, normal
 
 
@@ -135,3 +136,20 @@ def test_step(tmp_path, monkeypatch, op, version, lowest, operands, attributes, 
         monkeypatch.setattr("steps.LAST_RUNNABLE_OPSET", 21)
     spelled = {k: v.encode() if isinstance(v, str) else v for k, v in attributes.items()}
     check_step(tmp_path, op, version, lowest, operands, spelled, **options)
+
+
+def test_window_larger_than_its_input(tmp_path):
+    window = {"kernel_shape": [3], "strides": [2], "pads": [1, 0]}
+    check_step(tmp_path, "MaxPool", 10, 7, [normal(2, 2, 1)], window)
+    check_step(tmp_path, "AveragePool", 10, 7, [normal(2, 2, 1)], window)
+    # ONNX Runtime divides by 3 below opset 19, and by 2 from there on.
+    check_step(
+        tmp_path,
+        "AveragePool",
+        10,
+        10,
+        [normal(2, 2, 1)],
+        window | {"count_include_pad": 1},
+        highest=10,
+    )
+    assert "larger than its padded input" in refusal(tmp_path / "source.onnx", 19)

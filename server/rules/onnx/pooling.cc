@@ -28,6 +28,14 @@ Dim LeadingPad(const OnnxNode& node, Dim total) {
                                                              : CeilDiv(total, 2);
 }
 
+void RequireWholeWindows(const OnnxNode& node) {
+  const Window window(node);
+  for (size_t i = 0; i < window.rank(); ++i) {
+    if (window.IsClipped(i, node.input(0).dim(static_cast<int64_t>(i) + 2)))
+      Refuse("its window is larger than its padded input, which leaves the result to the runtime");
+  }
+}
+
 // The windows of a pool along one axis.
 struct AxisWindows {
   AxisWindows(const OnnxNode& node, int64_t tensor_axis)
@@ -100,6 +108,7 @@ Results MaxOfWindows(const OnnxNode& node, Value self) {
 
 // A pool is the same as one pool along each axis in turn.
 Results PoolByGathering(const OnnxNode& node, Value self) {
+  RequireWholeWindows(node);
   if (node.Is("MaxPool")) return MaxOfWindows(node, self);
   const bool is_norm = node.Is("LpPool");
   const double power = is_norm ? node.attribute("p").AsDouble() : 1;
@@ -137,6 +146,7 @@ bool EndsWithinKernel(const Ints& pads, const Window& window) {
 // drop it. More padding and rounding down say the same thing at any opset.
 template <auto kEmit>
 Results WithoutCeilMode(const OnnxNode& node, Value x) {
+  if (IsSet(node, "count_include_pad") && x.type().shape) RequireWholeWindows(node);
   if (!IsSet(node, "ceil_mode") || Window(node).pads_to_same)
     return (node.*kEmit)({x}, {{"ceil_mode", {}}});
   const auto pool = [&](Value padded, const Ints& pads, Attributes changed = {}) {
