@@ -87,6 +87,8 @@ void Validate(const Call& call) {
           "{}-{} cannot have {} outputs", schema.name, schema.version, call.output_count);
   ValidateInputs(call);
   ValidateAttributes(call);
+  if (const Argument* dtype = Find(call.attributes, "dtype"))
+    Require(dtype->AsInt() > 0, "the attribute dtype of {} names no type", schema.name);
   if (const Argument* parts = Find(call.attributes, "num_outputs")) {  // libonnx allocates as many.
     Require(std::cmp_equal(parts->AsInt(), call.output_count),
             "{} has {} outputs, but num_outputs is {}", schema.name, call.output_count,

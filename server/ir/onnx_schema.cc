@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 
+#include "ir/onnx_guards.h"
 #include "onnx/defs/schema.h"
 
 // libonnx exports a function for each schema. The build lists them in onnx_schemas.inc.
@@ -115,6 +116,7 @@ const OnnxSchema& SchemaOf(const SchemaRow& row) {
   std::call_once(slot.once, [&] {
     auto* schema = new onnx::OpSchema(row.make());
     schema->Finalize();
+    GuardInference(*schema);
     slot.schema = new OnnxSchema(Summarize(*schema));
   });
   return *slot.schema;

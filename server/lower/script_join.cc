@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "absl/container/flat_hash_set.h"
 #include "builder/ops.h"
 
 namespace opsmith {
@@ -215,7 +216,14 @@ void Join::LinkResults(std::span<const std::pair<Datum*, std::vector<Memory::Sto
   for (const auto& [result, storages] : results) {
     if (!result->is_tensor()) continue;
     Memory::Storage* own = heap_.HandleOf(*result)->storage;
+    // A link to what another link leads to anyway would make a chain of branches cubic.
+    absl::flat_hash_set<const Memory::Storage*> implied;
+    for (const Memory::Storage* storage : storages) {
+      if (!heap_.IsOpen(storage->block)) continue;
+      for (const Memory::Storage::Link& link : storage->sources) implied.insert(link.other);
+    }
     for (Memory::Storage* storage : storages) {
+      if (heap_.IsOpen(storage->block) && !implied.insert(storage).second) continue;
       Memory::Storage* other =
           heap_.IsOpen(storage->block) ? storage : heirs.try_emplace(storage, own).first->second;
       if (other != own) Memory::MayAlias(*own, *other, doubt);

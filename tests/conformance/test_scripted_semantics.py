@@ -32,6 +32,24 @@ def test_long_chain_of_writes_to_possible_views(tmp_path):
     check(tmp_path, chain, opsets=[18])
 
 
+def test_long_chain_of_branches_that_may_pass_a_tensor_on(tmp_path):
+    def chain(x):
+        first = x = x + 1
+        for _ in range(300):
+            if bool(x.sum() > 100):
+                x = x / 2
+        return x, first
+
+    def written(x):
+        last, first = chain(x)
+        last.neg_()
+        return first
+
+    check(tmp_path, chain, opsets=[18])
+    source = saved(tmp_path, torch.jit.script(written))
+    assert "UNDECIDABLE_ALIASING" in refusal(source, 18, "--input", "x:float32[2]")
+
+
 def test_identity_of_tensors(tmp_path):
     def identities(x):
         same, other = x + 1, x + 2

@@ -131,9 +131,9 @@ CASES = [
 
 
 @pytest.mark.parametrize(("op", "version", "lowest", "operands", "attributes", "options"), CASES)
-def test_step(tmp_path, monkeypatch, op, version, lowest, operands, attributes, options):
+def test_step(tmp_path, op, version, lowest, operands, attributes, options):
     if op == "RoiAlign":  # ONNX Runtime lacks its version 22.
-        monkeypatch.setattr("steps.LAST_RUNNABLE_OPSET", 21)
+        options = options | {"highest": 21}
     spelled = {k: v.encode() if isinstance(v, str) else v for k, v in attributes.items()}
     check_step(tmp_path, op, version, lowest, operands, spelled, **options)
 

@@ -78,9 +78,11 @@ Value GridSampleFrom20(const OnnxNode& node, Value x, Value grid, std::string_vi
 }
 
 Value AffineGrid(const OnnxNode& /*node*/, Value theta, Value size, bool aligned) {
-  const Dims extents = From(ToDims(size), 2);
+  const Dims sizes = ToDims(size);
+  const Dims extents = From(sizes, 2);
   const int64_t spatial = std::ssize(extents);
-  Require(theta.rank() == 3 && !SurelyDifferent(theta.dim(2), spatial + 1),
+  Require(theta.rank() == 3 && !SurelyDifferent(theta.dim(0), sizes.at(0)) &&
+              !SurelyDifferent(theta.dim(2), spatial + 1),
           "theta does not fit the size");
   if (aligned && std::ranges::contains(extents, Dim(1)))
     Refuse("runtimes disagree on where align_corners puts the element of an axis of length 1");
@@ -116,6 +118,10 @@ Value DeformConv(const OnnxNode& node, Value x, Value weight, Value offset, Valu
           "DeformConv needs positive groups, and offsets of its input's rank");
   if (spatial > 4) Refuse(Code::kLimitExceeded, "before 19, DeformConv takes at most 4 axes");
   const Dims counts = From(offset.shape(), 2);
+  for (int64_t i = 0; i < spatial; ++i) {
+    Require(!SurelyDifferent(counts[i], window.Count(i, x.dim(i + 2))),
+            "DeformConv needs an offset for each window");
+  }
   const Dim batch = x.dim(0) * offset_groups;
   const Dim taps = Product(ToDims(window.kernel));
   const Value offsets = Reshape(Widened(offset), Joined({batch, taps, spatial}, counts));

@@ -1,0 +1,74 @@
+#include "ir/onnx_guards.h"
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+#include "base/limits.h"
+#include "base/refusal.h"
+#include "onnx/defs/schema.h"
+
+namespace opsmith {
+namespace {
+
+using Context = onnx::InferenceContext;
+
+const onnx::TensorShapeProto& ShapeOfInput(const Context& context, size_t index) {
+  const bool is_given = index < context.getNumInputs() && context.getInputType(index) != nullptr;
+  return is_given ? context.getInputType(index)->tensor_type().shape()
+                  : onnx::TensorShapeProto::default_instance();
+}
+
+void RequireDivisor(const Context& context, const char* name) {
+  const onnx::AttributeProto* given = context.getAttribute(name);
+  Require(given == nullptr || (given->i() > 0 && given->i() <= kMaxResults),
+          "{} must be from 1 to {}", name, kMaxResults);
+}
+
+void CheckDivisors(std::string_view op, const Context& context) {
+  if (op == "DepthToSpace" || op == "SpaceToDepth") RequireDivisor(context, "blocksize");
+  for (size_t i = 0; op.ends_with("Attention") && i < 3; ++i) {
+    if (ShapeOfInput(context, i).dim_size() != 3) continue;
+    RequireDivisor(context, "q_num_heads");
+    RequireDivisor(context, "kv_num_heads");
+  }
+  if (op != "SplitToSequence" || context.getNumInputs() < 2) return;
+  const onnx::TensorProto* split = context.getInputData(1);
+  if (split == nullptr || split->dims_size() > 0) return;
+  const auto is_set = [](auto part) { return part != 0; };
+  Require(std::ranges::any_of(split->raw_data(), is_set) ||
+              std::ranges::any_of(split->int32_data(), is_set) ||
+              std::ranges::any_of(split->int64_data(), is_set),
+          "the length of each part must be positive");
+}
+
+// The positions of the inputs that have an element for each axis of the result.
+std::vector<size_t> ShapeOperands(const onnx::OpSchema& schema) {
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < schema.inputs().size(); ++i) {
+    const std::string_view name = schema.inputs()[i].GetName();
+    if (name.ends_with("shape") || name == "size" || name == "sizes" ||
+        schema.Name() == "ConstantOfShape")
+      positions.push_back(i);
+  }
+  return positions;
+}
+
+}  // namespace
+
+void GuardInference(onnx::OpSchema& schema) {
+  if (!schema.has_type_and_shape_inference_function()) return;
+  schema.TypeAndShapeInferenceFunction(
+      [op = schema.Name(), shapes = ShapeOperands(schema),
+       infer = schema.GetTypeAndShapeInferenceFunction()](Context& context) {
+        CheckDivisors(op, context);
+        for (const size_t position : shapes) {
+          for (const auto& length : ShapeOfInput(context, position).dim()) {
+            Require(length.dim_value() <= kMaxResults, "a tensor has over {} axes", kMaxRank);
+          }
+        }
+        infer(context);
+      });
+}
+
+}  // namespace opsmith
