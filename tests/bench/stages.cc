@@ -78,16 +78,18 @@ void TimeLibonnx(benchmark::State& state, const Subject& subject) {
   }
 }
 
+// A thread idles at the end of each batch, so a batch of quick jobs is a long one.
 void TimePool(benchmark::State& state, const Subject& subject) {
-  constexpr int kJobs = 16;
-  WorkerPool pool(static_cast<int>(state.range()), 2 * kJobs);
+  const int jobs =
+      Convert({subject.file}, subject.options).value().statistics.node_count() < 1000 ? 256 : 32;
+  WorkerPool pool(static_cast<int>(state.range()), 2 * jobs);
   while (state.KeepRunning()) {
-    std::latch done(kJobs);
+    std::latch done(jobs);
     const auto job = [&] {
       benchmark::DoNotOptimize(subject.ToOnnx());
       done.count_down();
     };
-    for (int i = 0; i < kJobs; ++i) Expect(pool.TrySubmit(job), "the pool is full");
+    for (int i = 0; i < jobs; ++i) Expect(pool.TrySubmit(job), "the pool is full");
     done.wait();
   }
 }
