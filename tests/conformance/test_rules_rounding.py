@@ -149,3 +149,10 @@ EDGE_CASES = {
 def test_edge(tmp_path, name):
     function, *args = EDGE_CASES[name]
     check(tmp_path, function, tuple(args), opsets=OPSETS)
+
+
+def test_circular_padding_of_an_empty_batch(tmp_path):
+    def pad(x):
+        return torch.nn.functional.pad(x, (1, 1, 0, 1), mode="circular")
+
+    check(tmp_path, pad, (normal(0, 3, 3, 3),), opsets=(11, 19, 23))

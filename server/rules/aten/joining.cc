@@ -187,6 +187,8 @@ Value PadInMode(Value self, const Dims& pads, std::string_view mode, Operand fil
   if (mode == "constant") return ConstantPad(self, pads, fill);
   if (mode == "reflect") return PadAxes(self, pads, {}, "reflect");
   Require(mode == "replicate" || mode == "circular", "'{}' is not a padding mode", mode);
+  // ONNX Runtime cannot wrap an empty batch, whose result is empty in any mode.
+  if (mode == "circular" && self.rank() > 0 && self.dim(0) == 0) return ConstantPad(self, pads, 0);
   return PadAxes(self, pads, {}, mode == "circular" ? "wrap" : "edge");
 }
 
