@@ -137,6 +137,21 @@ EDGE_CASES = {
         lambda x: torch.isclose(x[:, None], x, 0, 0),
         torch.tensor([2**40, 2**40 + 1]),
     ),
+    "NaN, infinity and the largest float in one row": (
+        lambda x: [
+            (
+                *row.sort(stable=True),
+                *row.sort(descending=True, stable=True),
+                row.topk(5)[0],
+                row.topk(9, largest=False)[0],
+            )
+            for row in (
+                x.float().where(x.abs() != 1, x.float() * torch.finfo().max),
+                x.where(x.abs() != 1, x * torch.finfo(x.dtype).max),
+            )
+        ],
+        torch.tensor([math.inf, 1, math.nan, -1, 1, -math.inf, math.inf, 0, math.nan, 1]).double(),
+    ),
     "celu with a large alpha": (lambda x: F.celu(x, 1e5), normal(9)),
     "adaptive maximum of several NaN": (
         lambda x: F.adaptive_max_pool2d(x, (1, 2), True),
@@ -156,3 +171,15 @@ def test_circular_padding_of_an_empty_batch(tmp_path):
         return torch.nn.functional.pad(x, (1, 1, 0, 1), mode="circular")
 
     check(tmp_path, pad, (normal(0, 3, 3, 3),), opsets=(11, 19, 23))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("name", "base"), [("log2", 2), ("log10", 10)])
+def test_logarithm_of_a_power_is_whole(tmp_path, name, base, dtype):
+    def steps(x):
+        logarithm = getattr(torch, name)(x)
+        return logarithm, logarithm.floor(), logarithm.ceil()
+
+    powers = [float(base) ** n for n in range(-37, 39) if base == 2 or abs(n) <= 22]
+    others = [0, -1, math.inf, math.nan, 1.4e-45, 3e38, 0.3, 7]
+    check(tmp_path, steps, (torch.tensor(powers + others, dtype=dtype),), opsets=(9, *OPSETS))

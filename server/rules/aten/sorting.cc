@@ -8,24 +8,28 @@ namespace {
 
 using enum DType;
 
-// To torch, NaN is above infinity. ONNX leaves it open, so a row that has one makes room for it.
-Value SortKeys(Value x, int64_t axis) {
-  if (!IsFloat(x.dtype())) return x;
-  x = Widened(x);
-  const Value ceiling =
-      Where(Any(IsNaN(x), {axis}, true), Like(x, LargestFloat(x.dtype())), kInfinity);
-  return Where(IsNaN(x), kInfinity, Minimum(x, ceiling));
-}
-
 // Equal elements keep their order.
 Values TopK(Value self, Dim count, Axis axis, bool largest, bool /*sorted*/) {
   if (self.rank() == 0) return {self, SizeScalar(0)};
   const Dims shape = Replaced(self.shape(), axis, count);
   if (Product(shape) == 0) return {Full(shape, 0, self.dtype()), Full(shape, 0, kInt64)};
-  const Values top = Ops("TopK", 2, {SortKeys(self, axis), SizeVector({count})},
-                         {{"axis", axis}, {"largest", largest}});
-  const Value indices = AssumeNonNegative(WithShape(top[1], shape));
-  return {TakeAlong(self, axis, indices), indices};
+  const auto top = [&](Value keys) {
+    const Values results =
+        Ops("TopK", 2, {keys, SizeVector({count})}, {{"axis", axis}, {"largest", largest}});
+    return Values{WithShape(results[0], shape), WithShape(results[1], shape)};
+  };
+  const auto results = [&](Value indices) {
+    indices = AssumeNonNegative(indices);
+    return Values{TakeAlong(self, axis, indices), indices};
+  };
+  if (!IsFloat(self.dtype())) return results(top(self)[1]);
+  // To torch, NaN is above infinity, and ONNX leaves it open. No float is free to stand for it, so
+  // it ties with infinity, and a second ranking orders those two.
+  const Value x = Widened(self);
+  const Value keys = Where(IsNaN(x), kInfinity, x);
+  const Values extremes =
+      top(Cast(IsNaN(x), kFloat32) + Cast(Greater(keys, LargestFloat(x.dtype())), kFloat32));
+  return results(Where(Greater(extremes[0], 0), extremes[1], top(keys)[1]));
 }
 
 Values StableSort(Value self, Operand /*stable*/, Axis axis, bool descending) {

@@ -15,7 +15,7 @@ struct UnaryRow {
 };
 
 using enum Promotion;
-using std::numbers::ln10, std::numbers::ln2, std::numbers::log2e, std::numbers::pi;
+using std::numbers::log2e, std::numbers::pi;
 
 constexpr UnaryRow kUnary[] = {
     {"abs", "Abs", kKeep},
@@ -89,6 +89,15 @@ Value NanToNum(Value x, std::optional<double> nan, std::optional<double> high,
   return Where(IsNaN(x), nan.value_or(0), finite);
 }
 
+// Whole at each power of `base`, as in torch, so that a floor or a ceiling of it is right. A
+// subnormal number may equal a rounded power of ten and yet be far from the true one.
+Value Logarithm(Value x, double base) {
+  const Value rough = Log(x) / std::log(base);
+  const Value whole = Floor(rough + 0.5);
+  const Value is_power = Equal(Op("Pow", {Like(x, base), whole}), x);
+  return Where(base == 2 ? is_power : And(is_power, Less(Abs(rough - whole), 1e-5)), whole, rough);
+}
+
 // The logarithm may be off by one near a power of two. Two factors keep each one finite.
 Values Frexp(Value self) {
   const Value x = Widened(self);
@@ -150,8 +159,8 @@ void RegisterUnary(AtenRules& rules) {
   add("isreal", +[](Value x) { return Full(x.shape(), true, DType::kBool); });
   AddFloatFunctions(rules, {
                                {"rsqrt", [](Value x) { return Op("Reciprocal", {Sqrt(x)}); }},
-                               {"log2", [](Value x) { return Log(x) / ln2; }},
-                               {"log10", [](Value x) { return Log(x) / ln10; }},
+                               {"log2", [](Value x) { return Logarithm(x, 2); }},
+                               {"log10", [](Value x) { return Logarithm(x, 10); }},
                                {"exp2", [](Value x) { return Op("Pow", {Like(x, 2), x}); }},
                                {"frac", [](Value x) { return x - Trunc(x); }},
                                {"deg2rad", [](Value x) { return x * (pi / 180); }},
