@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from onnx.reference import ReferenceEvaluator
 
 from harness import arrays, assert_same, check, convert, export, op_types, run, seeded_normal
 
@@ -70,3 +71,17 @@ def test_lowest_float_in_a_mask_is_halved_too(tmp_path):
     )
     (got,) = run(output, 23, arrays(args))
     assert_same([got.astype("float16")], arrays(attend(*args).half()), scaled=True)
+
+
+@pytest.mark.parametrize("opset", [18, 23])
+def test_row_with_the_lowest_half_keeps_its_scores(tmp_path, opset):
+    """ONNX Runtime would add in float32 of its own accord."""
+    x = normal(1, 2, 4, 8).half()
+    mask = torch.where(blind(4, 4), 0, torch.finfo(torch.float16).min).half()
+    args = (x, x.flip(2), x + 1, mask)
+    model = convert(
+        export(tmp_path, F.scaled_dot_product_attention, args), tmp_path / "out.onnx", opset
+    )
+    reference = ReferenceEvaluator(str(model))
+    got = reference.run(None, dict(zip(reference.input_names, arrays(args), strict=True)))
+    assert_same(got, arrays(F.scaled_dot_product_attention(*args)), scaled=True)

@@ -16,8 +16,12 @@ Value RepeatHeads(Value x, Dim heads) {
 Value WithMask(Value mask, DType dtype, absl::FunctionRef<Value(Value)> attend) {
   const Value hidden = Scalar(dtype, -kInfinity);
   const Value zero = Scalar(dtype, 0);
-  const Value bias = mask.dtype() == DType::kBool ? Where(mask, zero, hidden) : Cast(mask, dtype);
-  const Value blind = Equal(Reduce("ReduceMax", AtLeast1D(bias), {-1}, true), hidden);
+  Value bias = mask.dtype() == DType::kBool ? Where(mask, zero, hidden) : Cast(mask, dtype);
+  const Value highest = Reduce("ReduceMax", AtLeast1D(bias), {-1}, true);
+  const Value blind = Equal(highest, hidden);
+  // Torch adds in float32, where a row's scores survive a bias that swamps them in half precision.
+  if (IsHalf(dtype) && mask.dtype() != DType::kBool)
+    bias = bias - Where(Less(highest, -1 / Epsilon(DType::kFloat32)), zero, highest);
   const Value result = attend(Where(blind, zero, bias));
   return result * Cast(Not(blind), result.dtype());
 }
