@@ -27,8 +27,13 @@ std::string ByteCount(int64_t bytes) {
 }
 
 std::string BlockerText(const v1::Diagnostic& blocker, std::string_view indent) {
+  const std::string lowest =
+      blocker.has_lowest_opset()
+          ? Line(Format("{}  converts from opset {}", blocker.op().empty() ? "" : indent,
+                        blocker.lowest_opset()))
+          : "";
   if (blocker.op().empty())
-    return Line(Format("{}{} [{}]", indent, blocker.message(), blocker.code()));
+    return Line(Format("{}{} [{}]", indent, blocker.message(), blocker.code())) + lowest;
   std::string text =
       Line(Format("{}{}: {} [{}]", indent, blocker.op(), blocker.message(), blocker.code()));
   const std::string others =
@@ -39,9 +44,7 @@ std::string BlockerText(const v1::Diagnostic& blocker, std::string_view indent) 
              others));
   if (!blocker.source_line().empty())
     text += Line(Format("{}  at {}", indent, blocker.source_line()));
-  if (blocker.has_lowest_opset())
-    text += Line(Format("{}  converts from opset {}", indent, blocker.lowest_opset()));
-  return text;
+  return text + lowest;
 }
 
 std::string ErrorsText(const v1::Report& report, bool is_batch) {

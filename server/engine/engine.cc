@@ -11,6 +11,16 @@
 namespace opsmith {
 namespace {
 
+// Whether the checker finds no type that the translation's opset lacks.
+bool TakesItsTypes(const Job& job, const Translation& translation) {
+  try {
+    job.Write(translation, {.external_data_name = "model.onnx.data"});
+    return true;
+  } catch (const Refusal& refusal) {
+    return refusal.code() != Code::kNotInOpset;
+  }
+}
+
 // Tries the later opsets, so that the number is one that was seen to work.
 void FindLowestOpsets(Job& job, std::vector<Diagnostic>& blockers) {
   const auto is_open = [](const Diagnostic& blocker) {
@@ -18,9 +28,12 @@ void FindLowestOpsets(Job& job, std::vector<Diagnostic>& blockers) {
   };
   for (int opset = job.opset() + 1; opset <= kMaxOpset && std::ranges::any_of(blockers, is_open);
        ++opset) {
+    const Translation later = job.Translate(opset);
+    if (later.blockers.empty() && !TakesItsTypes(job, later)) continue;
     absl::flat_hash_set<const Origin*> still_blocked;
-    for (const Diagnostic& blocker : job.Translate(opset).blockers)
-      still_blocked.insert(blocker.origin);
+    for (const Diagnostic& blocker : later.blockers) still_blocked.insert(blocker.origin);
+    // A blocker without an origin is the checker's, which runs only when nothing else blocks.
+    if (!later.blockers.empty()) still_blocked.insert(nullptr);
     for (Diagnostic& blocker : blockers) {
       if (is_open(blocker) && !still_blocked.contains(blocker.origin)) blocker.lowest_opset = opset;
     }
@@ -56,13 +69,21 @@ absl::StatusOr<Conversion> RunConvert(Job::Reader read, const v1::ConvertOptions
   Conversion conversion;
   absl::Status status = RunJob(read, options, conversion, [&](Job& job) {
     Translation translation = job.Translate(job.opset());
+    OnnxFiles files;
+    if (translation.blockers.empty()) {
+      NoteStage(Stage::kWrite);
+      try {
+        files = job.Write(translation, settings);
+      } catch (const Refusal& refusal) {
+        if (refusal.code() != Code::kNotInOpset) throw;
+        translation.blockers.push_back({refusal.code(), refusal.what()});
+      }
+    }
     if (!translation.blockers.empty()) {
       FindLowestOpsets(job, translation.blockers);
       job.Locate(translation.blockers);
       return Failure(translation.blockers);
     }
-    NoteStage(Stage::kWrite);
-    OnnxFiles files = job.Write(translation, settings);
     conversion.statistics = StatisticsOf(files, job.opset());
     conversion.model = std::move(files.model);
     conversion.external_data = std::move(files.external_data);

@@ -81,6 +81,10 @@ OnnxFiles WriteOnnx(const Graph& graph, const WriteOptions& options) {
   } catch (const std::runtime_error& error) {
     const std::string reason =
         absl::StrJoin(absl::StrSplit(error.what(), '\n', absl::SkipWhitespace()), " ");
+    // Only the checker knows the element types that the IR passes through unseen, such as int4.
+    if (!graph.is_validated && reason.contains("has unsupported type"))
+      Refuse(Code::kNotInOpset, "at opset {}, an operator does not take its type: {}",
+             options.opset, reason);
     Require(graph.is_validated, "at opset {}, the ONNX checker rejects the graph: {}",
             options.opset, reason);
     Expect(false, "the ONNX checker rejects the result: {}", reason);

@@ -318,3 +318,28 @@ def test_branch_that_fixed_sizes_decide(tmp_path, width):
     model = convert(source, tmp_path / "out.onnx", 13, "--input", f"x:float32[2,{width}]")
     assert "If" not in op_types(model)
     assert_same(run(model, 13, [x]), session(source).run(None, {"x": x}))
+
+
+@pytest.mark.parametrize(
+    ("text", "lowest"),
+    [
+        ("net (int4[4] x, float s) => (float[4] y) { y = DequantizeLinear(x, s) }", 21),
+        ("net (float[4] x) => (float[4] y) { a = Cast<to = 17>(x) y = Cast<to = 1>(a) }", 19),
+        ("net (string[4] a, string[4] b) => (bool[4] y) { y = Equal(a, b) }", 19),
+        ("net (float[4] x, float s, int4 z) => (int4[4] y) { y = QuantizeLinear(x, s, z) }", 21),
+    ],
+)
+def test_type_that_came_with_a_later_opset(tmp_path, text, lowest):
+    message = refusal(save(tmp_path, parse(text, 21, ir=10)), 13)
+    assert "NOT_IN_OPSET" in message and f"converts from opset {lowest}" in message
+
+
+def test_einsum_broadcasts_a_summed_axis_at_run_time(tmp_path):
+    model = parse(
+        "net (float[2, m] a, float[n, 4] b) => (float[2, 4] y) "
+        '{ y = Einsum<equation = "ij,jk">(a, b) }',
+        13,
+    )
+    for m, n in [(3, 3), (1, 3), (3, 1)]:
+        a, b = normal(2, m), normal(n, 4)
+        check(tmp_path, model, [a, b], [9, 11], want=[np.einsum("ij,jk", a, b)])

@@ -112,6 +112,16 @@ Factor SummedUnless(const Factor& term, const auto& keep) {
   return {Reduce("ReduceSum", term.value, axes, false), Filtered(term.labels, keep)};
 }
 
+// Gives both terms one size along `label`, where only the runtime can tell whether one has a 1.
+void MatchSizes(Factor& a, Factor& b, int64_t label) {
+  const Dims sizes = Joined(a.Sizes({label}), b.Sizes({label}));
+  if (sizes[0] == sizes[1]) return;
+  const Dims common =
+      BroadcastShape({Expand(Like(a.value, 0), {sizes[0]}), Expand(Like(a.value, 0), {sizes[1]})});
+  for (Factor* term : {&a, &b})
+    term->value = Expand(term->value, Replaced(term->value.shape(), term->axis(label), common[0]));
+}
+
 // The product of two terms, summed over every label that is not `needed` later.
 Factor Contract(Factor a, Factor b, const Labels& needed) {
   const auto is_needed = [&](int64_t label) { return std::ranges::contains(needed, label); };
@@ -125,6 +135,7 @@ Factor Contract(Factor a, Factor b, const Labels& needed) {
   };
   a = SummedUnless(a, stays);
   b = SummedUnless(b, stays);
+  for (const int64_t label : inner) MatchSizes(a, b, label);
   const Labels batch =
       Filtered(a.labels, [&](int64_t label) { return is_needed(label) && b.Has(label); });
   const Labels rows = Filtered(a.labels, [&](int64_t label) { return !b.Has(label); });

@@ -27,6 +27,7 @@ Value Spread(const OnnxNode& node, Value parameter) {
 
 // Rounds to even, adds the zero point if there is one, and saturates.
 Value Saturated(Value x, Value zero, DType dtype) {
+  if (dtype == kUnknown) Refuse("quantizing to sub-byte or 8-bit float types is not decomposed");
   Require(IsInteger(dtype) && ByteSize(dtype) <= 2, "nothing is quantized to {}", Name(dtype));
   const int64_t levels = int64_t{1} << (8 * ByteSize(dtype));
   const int64_t lowest = IsUnsigned(dtype) ? 0 : -levels / 2;
