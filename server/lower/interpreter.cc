@@ -304,7 +304,12 @@ void Interpreter::Annotate(Slot& slot, Value source) {
       dim = inferred;
     }
   }
-  if (Contradicts({.shape = value.type().shape}, recorded)) CheckGivenSizes(*source_);
+  if (Contradicts({.shape = value.type().shape}, recorded)) {
+    CheckGivenSizes(*source_);
+    // The export gives this call too many axes, and traces all that follows with them.
+    if (builder_.origin()->op.starts_with("aten::unique_consecutive"))
+      Refuse("torch.export records a wrong shape for dim=-1; count the axis from the front");
+  }
   builder_.Refine(value, {.type = recorded});
 }
 

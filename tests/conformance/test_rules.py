@@ -382,6 +382,13 @@ def test_training_mode_is_refused(tmp_path, layer):
     assert "model.eval()" in refusal(export(tmp_path, layer.train(), (normal(4, 3),)))
 
 
+def test_call_that_the_export_traces_wrongly(tmp_path):
+    x = torch.tensor([[1, 1, 2], [3, 3, 3]])
+    source = export(tmp_path, lambda x: x.unique_consecutive(dim=-1), (x,))
+    assert "count the axis from the front" in refusal(source)
+    check(tmp_path, lambda x: x.unique_consecutive(dim=1), (x,))
+
+
 def test_schemas_are_torchs():
     import torch.ao.quantization.fx._decomposed
     import torchvision  # noqa: F401
