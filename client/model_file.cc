@@ -1,11 +1,11 @@
 #include "client/model_file.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <bit>
 #include <cerrno>
 #include <cstdio>
-#include <new>
 #include <ranges>
 #include <system_error>
 #include <tuple>
@@ -23,12 +23,21 @@ ModelFile::ModelFile(const std::filesystem::path& path) : path_(path), external_
   if (isatty(STDIN_FILENO) != 0)
     Refuse(Code::kInvalidOption, "standard input is a terminal; pipe a model in, or name its file");
   constexpr auto kMostRoom = static_cast<size_t>(kMaxMessageBytes) + 1;
+  const auto refuse_size = [] {
+    Refuse(Code::kLimitExceeded, "standard input has over {} bytes; name the model's file",
+           kMaxMessageBytes);
+  };
+  if (struct stat info{}; fstat(STDIN_FILENO, &info) == 0 && S_ISREG(info.st_mode) &&
+                          info.st_size - lseek(STDIN_FILENO, 0, SEEK_CUR) > kMaxMessageBytes)
+    refuse_size();
   static_assert(std::has_single_bit(kMostRoom));
   for (size_t room = 1 << 20; room <= kMostRoom && std::feof(stdin) == 0 && std::ferror(stdin) == 0;
        room *= 2) {
     // Unlike a string, realloc moves a large block without a copy.
     char* grown = static_cast<char*>(std::realloc(piped_.get(), room));
-    if (grown == nullptr) throw std::bad_alloc();
+    if (grown == nullptr) {
+      Refuse(Code::kLimitExceeded, "standard input does not fit in memory; name the model's file");
+    }
     std::ignore = piped_.release();
     piped_.reset(grown);
     const size_t size = bytes_.size();
@@ -37,9 +46,7 @@ ModelFile::ModelFile(const std::filesystem::path& path) : path_(path), external_
   if (std::ferror(stdin) != 0)
     Refuse(Code::kFileError, "cannot read standard input: {}",
            std::generic_category().message(errno));
-  if (bytes_.size() == kMostRoom)
-    Refuse(Code::kLimitExceeded, "standard input has over {} bytes; name the model's file",
-           kMaxMessageBytes);
+  if (bytes_.size() == kMostRoom) refuse_size();
 }
 
 SourceFile ModelFile::source() {

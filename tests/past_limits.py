@@ -11,9 +11,11 @@ import torch
 import native
 from archives import entries_of, rewritten, zipped
 from harness import CONVNET, DATA
+from servers import Server, Stream
 
 TRACED = DATA / "torch-2.14.1/convnet_traced.pt"
 PROGRAM = "models/model.json"
+MEMORY_CAP = 10**9
 
 
 def model(text, functions="", opset=17):
@@ -122,6 +124,14 @@ def write_through_views(count):
     return graph([*views, native.node("aten::relu_", [f"v{count}"], "y")], (2, 2))
 
 
+def writes_to_possible_views(count):
+    nodes = []
+    for i in range(count):
+        nodes.append(native.node("aten::contiguous", [f"w{i}" if i else "x"], f"v{i}"))
+        nodes.append(native.node("aten::relu_", [f"v{i}"], f"w{i + 1}"))
+    return graph([*nodes, native.node("aten::neg", [f"w{count}"], "y")])
+
+
 def nested_loops(depth, *body):
     loops = ("  " * i + f"for i{i} in range(1000):" for i in range(depth))
     return script(*loops, *("  " * depth + line for line in body))
@@ -145,6 +155,7 @@ PAST_LIMITS = {
     "a tensor has over 1099511627776 bytes": lambda: with_repeated_weight(2**38 + 1),
     "results are nested over 100 deep": lambda: nested_result(101),
     "over 256 views": lambda: write_through_views(5000),
+    "tensors that may be views": lambda: writes_to_possible_views(20_000),
     "inline to over 536870912 bytes": lambda: nested_functions(
         5, 4, f'Constant <value_string = "{"a" * 2**20}"> ()'
     ),
@@ -214,6 +225,31 @@ def arguments(folder, message):
     return [source, "--opset", 16, *flags]
 
 
+def unary(api, **request):
+    request = api.ConvertRequest(**request)
+    return lambda channel: api.ConverterStub(channel).Convert.future(request).exception()
+
+
+def stream(api, **header):
+    return lambda channel: Stream(api, channel, **header).error()
+
+
+# Each gives a function from a channel to the call's error.
+CALLS_PAST_LIMITS = {
+    "over 1099511627776 bytes": lambda api: stream(api, size=2**40 + 1),
+    "over 10000 files": lambda api: stream(api, external_files=[{"location": "a"}] * 10_001),
+    "raise its --memory": lambda api: stream(api, size=6 << 30),
+    str(MEMORY_CAP // 4): lambda api: unary(api, file=bytes(MEMORY_CAP // 4)),
+    "fit in one message": lambda api: unary(api, file=with_repeated_weight(2**29)),
+}
+
+
+def confined_server():
+    server = Server("--memory", MEMORY_CAP)
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    return server
+
+
 def confine():
-    resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     resource.setrlimit(resource.RLIMIT_CPU, (5, 6))  # Stops a runaway; it is no measurement.

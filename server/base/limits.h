@@ -23,6 +23,7 @@ inline constexpr int kMaxJsonNesting = 256;
 inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 40;
 inline constexpr int kMaxBlockDepth = 24;
 inline constexpr int kMaxViewDepth = 256;
+inline constexpr size_t kMaxAliasesReached = 10'000'000;  // Over all of a model's writes.
 inline constexpr int kMaxExpressionDepth = 64;
 inline constexpr size_t kMaxExpressionTerms = 1024;
 inline constexpr size_t kMaxRank = 64;

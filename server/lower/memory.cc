@@ -31,6 +31,29 @@ Dims Walk(const Dims& shape, const Dims& strides) {
   return walk;
 }
 
+// `start`, and all that links of each of the `kinds` in turn lead to, with the first doubt on the
+// way.
+template <typename Item, typename... Kinds>
+std::vector<Memory::Link<Item>> Reach(Item* start, Kinds... kinds) {
+  std::vector<Memory::Link<Item>> reached = {{start}};
+  absl::flat_hash_set<const Item*> seen = {start};
+  for (const auto links : {kinds...}) {
+    for (size_t i = 0; i < reached.size(); ++i) {
+      const auto [item, doubt] = reached[i];
+      for (const Memory::Link<Item>& link : item->*links) {
+        if (seen.insert(link.other).second)
+          reached.push_back({link.other, doubt ? doubt : link.doubt});
+      }
+    }
+  }
+  return reached;
+}
+
+template <typename Item>
+std::vector<Item*> Ends(const std::vector<Memory::Link<Item>>& links) {
+  return std::ranges::to<std::vector>(std::views::transform(links, &Memory::Link<Item>::other));
+}
+
 // Whether different spellings of `dim` mean different values.
 bool IsCanonical(Dim dim) {
   return IsNamed(dim) && std::ranges::all_of(TermsOf(dim), [](const Term& term) {
@@ -69,32 +92,16 @@ void Memory::MayAlias(Storage& storage, Storage& source, Value doubt) {
 }
 
 std::vector<Memory::Storage*> Memory::WithSources(Storage* storage) {
-  std::vector<Storage*> reached = {storage};
-  absl::flat_hash_set<const Storage*> seen = {storage};
-  for (size_t i = 0; i < reached.size(); ++i) {
-    for (const Storage::Link& link : reached[i]->sources) {
-      if (seen.insert(link.other).second) reached.push_back(link.other);
-    }
-  }
-  return reached;
+  return Ends(Reach(storage, &Storage::sources));
 }
 
 void Memory::MayBeSame(Handle* tensor, Handle* original) {
-  tensor->originals.push_back(original);
-  original->namesakes.push_back(tensor);
+  tensor->originals.push_back({original});
+  original->namesakes.push_back({tensor});
 }
 
 std::vector<Memory::Handle*> Memory::WithSameObjects(Handle* tensor) {
-  std::vector<Handle*> reached = {tensor};
-  absl::flat_hash_set<const Handle*> seen = {tensor};
-  for (const auto links : {&Handle::originals, &Handle::namesakes}) {
-    for (size_t i = 0; i < reached.size(); ++i) {
-      for (Handle* other : reached[i]->*links) {
-        if (seen.insert(other).second) reached.push_back(other);
-      }
-    }
-  }
-  return reached;
+  return Ends(Reach(tensor, &Handle::originals, &Handle::namesakes));
 }
 
 void Memory::SpoilObject(Handle* tensor, Value doubt) {
@@ -171,16 +178,12 @@ void Memory::SpoilStorage(Storage& storage, Value cause) {
 // Goes up to whatever `written` may be a view of, and from each of those down to their views.
 void Memory::SpoilAliases(Storage& written) {
   if (written.sources.empty() && written.dependents.empty()) return;
-  std::vector<Storage::Link> reached = {{&written, Value()}};
-  absl::flat_hash_set<const Storage*> seen = {&written};
-  for (const auto links : {&Storage::sources, &Storage::dependents}) {
-    for (size_t i = 0; i < reached.size(); ++i) {
-      const auto [storage, doubt] = reached[i];
-      for (const Storage::Link& link : storage->*links) {
-        if (seen.insert(link.other).second)
-          reached.push_back({link.other, doubt ? doubt : link.doubt});
-      }
-    }
+  const auto reached = Reach(&written, &Storage::sources, &Storage::dependents);
+  aliases_reached_ += reached.size();
+  if (aliases_reached_ > kMaxAliasesReached) {
+    Refuse(Code::kLimitExceeded,
+           "the model's writes reach over {} tensors that may be views; clone() before writing",
+           kMaxAliasesReached);
   }
   Checkpoint();
   // Spoiling one again would give a chain of writes a node for each pair of its links.

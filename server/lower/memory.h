@@ -21,17 +21,18 @@ class Memory {
     int depth;
   };
 
-  struct Storage {
-    struct Link {
-      Storage* other;
-      Value doubt;
-    };
+  template <typename Item>
+  struct Link {
+    Item* other;
+    Value doubt;  // Only between storages.
+  };
 
+  struct Storage {
     Value value;
     const Block* block;
     int version = 0;
-    std::vector<Link> sources;
-    std::vector<Link> dependents;
+    std::vector<Link<Storage>> sources;
+    std::vector<Link<Storage>> dependents;
     Dims copied_sizes;  // At a 1 among these, a copy to or from it may be a view instead.
   };
 
@@ -44,8 +45,8 @@ class Memory {
     Value value;  // What it read as at `version`.
     int version;
     const Block* block;
-    std::vector<Handle*> originals;  // The objects that it may be, as after `contiguous`.
-    std::vector<Handle*> namesakes;  // Those that have it among their originals.
+    std::vector<Link<Handle>> originals;  // The objects that it may be, as after `contiguous`.
+    std::vector<Link<Handle>> namesakes;  // Those that have it among their originals.
   };
 
   Handle* New(Value value);
@@ -94,6 +95,7 @@ class Memory {
   std::deque<Storage> storages_;
   std::deque<View> views_;
   Writes outer_writes_;  // With the values that they replaced.
+  size_t aliases_reached_ = 0;
 };
 
 // Whether an operator that copies only when it must, such as `reshape`, gave a view of `input`.

@@ -220,7 +220,7 @@ void Join::LinkResults(std::span<const std::pair<Datum*, std::vector<Memory::Sto
     absl::flat_hash_set<const Memory::Storage*> implied;
     for (const Memory::Storage* storage : storages) {
       if (!heap_.IsOpen(storage->block)) continue;
-      for (const Memory::Storage::Link& link : storage->sources) implied.insert(link.other);
+      for (const auto& link : storage->sources) implied.insert(link.other);
     }
     for (Memory::Storage* storage : storages) {
       if (heap_.IsOpen(storage->block) && !implied.insert(storage).second) continue;

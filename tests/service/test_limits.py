@@ -2,44 +2,35 @@
 
 import subprocess
 
-import grpc
 import pytest
 
 import native
 from harness import CLI, CONVNET, convert, opsmith
-from past_limits import MESSAGES, arguments, confine, graph, with_repeated_weight
-from servers import Stream, first_diagnostic
+from past_limits import CALLS_PAST_LIMITS, MESSAGES, arguments, confine, confined_server, graph
+
+
+@pytest.fixture(scope="module")
+def confined():
+    with confined_server() as server:
+        yield server
 
 
 @pytest.mark.parametrize("message", MESSAGES)
-def test_limit(tmp_path, server, message):
+def test_limit(tmp_path, confined, message):
     words = arguments(tmp_path, message)
     here = opsmith("convert", *words, preexec_fn=confine)
-    there = opsmith("convert", *words, "--server", server)
+    there = opsmith("convert", *words, "--server", confined.address)
     for done in (here, there):
         assert done.returncode == 1, done.stderr
         assert message in done.stderr and "LIMIT_EXCEEDED" in done.stderr
-    convert(CONVNET, tmp_path / "next.onnx", 13, "--server", server)
+    convert(CONVNET, tmp_path / "next.onnx", 13, "--server", confined.address)
 
 
-@pytest.mark.parametrize(
-    ("header", "message"),
-    [
-        ({"size": 2**40 + 1}, "over 1099511627776 bytes"),
-        ({"external_files": [{"location": "a"}] * 10_001}, "over 10000 files"),
-    ],
-)
-def test_limit_of_a_stream(tmp_path, api, shared_server, header, message):
-    error = Stream(api, shared_server.channel, **header).error()
-    assert first_diagnostic(api, error).code == "LIMIT_EXCEEDED" and message in error.details()
-    convert(CONVNET, tmp_path / "next.onnx", 13, "--server", shared_server.address)
-
-
-def test_answer_too_large_for_a_message(api, stub):
-    with pytest.raises(grpc.RpcError) as caught:
-        stub.Convert(api.ConvertRequest(file=with_repeated_weight(2**29)))
-    assert "fit in one message" in caught.value.details()
-    assert stub.Convert(api.ConvertRequest(file=CONVNET.read_bytes())).model
+@pytest.mark.parametrize("message", CALLS_PAST_LIMITS)
+def test_limit_of_a_call(tmp_path, api, confined, message):
+    error = CALLS_PAST_LIMITS[message](api)(confined.channel)
+    assert error.code().name == "RESOURCE_EXHAUSTED" and message in error.details()
+    convert(CONVNET, tmp_path / "next.onnx", 13, "--server", confined.address)
 
 
 def test_standard_input_takes_memory_as_it_comes():
@@ -48,8 +39,22 @@ def test_standard_input_takes_memory_as_it_comes():
         piped, input=CONVNET.read_bytes(), capture_output=True, preexec_fn=confine
     )
     assert small.returncode == 0, small.stderr
+
+
+@pytest.mark.parametrize(
+    ("cap", "message"), [(None, "has over 2147483647 bytes"), (confine, "does not fit in memory")]
+)
+def test_endless_standard_input(cap, message):
     with open("/dev/zero", "rb") as endless:
-        done = opsmith("convert", "-", stdin=endless)
+        done = opsmith("convert", "-", stdin=endless, preexec_fn=cap)
+    assert done.returncode == 1
+    assert f"standard input {message}" in done.stderr and "LIMIT_EXCEEDED" in done.stderr
+
+
+def test_large_file_on_standard_input_is_refused_unread(tmp_path):
+    with open(tmp_path / "model", "wb+") as sparse:
+        sparse.truncate(2**31)
+        done = opsmith("convert", "-", stdin=sparse, preexec_fn=confine)
     assert done.returncode == 1
     assert "standard input has over 2147483647 bytes" in done.stderr
 

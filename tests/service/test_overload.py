@@ -143,10 +143,3 @@ def test_calls_spread_over_replicas_and_pass_a_dead_one(scheme):
             return all(replica.events("ListOperators") for replica in replicas[1:])
 
         eventually(both_were_called)
-
-
-def test_request_over_a_quarter_of_the_budget(tmp_path, api, small):
-    call = api.ConverterStub(small.channel).Convert.future(api.ConvertRequest(file=bytes(16 * MIB)))
-    assert call.exception().code() == grpc.StatusCode.RESOURCE_EXHAUSTED
-    assert str(16 * MIB) in call.exception().details()
-    convert(CONVNET, tmp_path / "out", 13, "--server", small.address)
