@@ -8,6 +8,8 @@ dependencies:
   - onnx=1.22.0
   - onnxruntime=1.26.0=*cpu
   - grpcio=1.83.1
+  - time=1.9
+  - valgrind=3.27.1
   - pip
   - pip: # conda-forge's onnxscript is too old for this torch
       - onnxscript==0.7.2

@@ -2,10 +2,12 @@
 
 import json
 import re
+import resource
 import subprocess
+from functools import partial
 
 import past_limits
-from harness import CLI, CONVNET, ROOT
+from harness import CLI, CONVNET, ROOT, opsmith
 from long_graphs import WRITERS
 from timing import command, fastest, summary
 
@@ -61,25 +63,59 @@ def stages(folder, cases):
 
 
 def usage(*words, **options):
-    """The least CPU seconds and peak megabytes of three conversions, and their exit status."""
-    timed = list(map(str, ["/usr/bin/time", "-f", "%U %S %M %x", CLI, "convert", *words]))
-    runs = [subprocess.run(timed, capture_output=True, **options) for _ in range(3)]
-    figures = (map(float, run.stderr.split()[-4:]) for run in runs)
-    return min((user + system, size / 1000, status) for user, system, size, status in figures)
+    """The least CPU seconds and peak megabytes of five conversions, and their exit status."""
+    timed = list(map(str, ["time", "-f", "%M %x", CLI, "convert", *words]))
+
+    def cpu_seconds():  # Finer than what `time` prints.
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    def once():
+        before = cpu_seconds()
+        size, status = subprocess.run(timed, capture_output=True, **options).stderr.split()[-2:]
+        return cpu_seconds() - before, int(size) / 1000, int(status)
+
+    return min(once() for _ in range(5))
 
 
-def limits(folder):
-    for message in past_limits.MESSAGES:
-        words = past_limits.arguments(folder, message)
-        seconds, megabytes, status = usage(*words, preexec_fn=past_limits.confine)
-        assert status == 1
-        print(f"{message:40}{seconds:.2f} s, {megabytes:.0f} MB", flush=True)
+def limits(api, folder):
+    """A file is refused in-process and through a server, each under the cap on memory."""
+    with past_limits.confined_server() as server:
+        for message in past_limits.MESSAGES:
+            words = past_limits.arguments(folder, message)
+            seconds, megabytes, status = usage(*words, preexec_fn=past_limits.confine)
+            assert status == 1
+            remote = partial(opsmith, "convert", *words, "--server", server.address)
+            waited = fastest({message: remote}, rounds=3)[message]
+            print(f"{message:40}{seconds:.2f} s, {megabytes:.0f} MB; --server {waited:.2f} s")
+        for message, prepare in past_limits.CALLS_PAST_LIMITS.items():
+            waited = fastest({message: partial(prepare(api), server.channel)}, rounds=3)[message]
+            print(f"{message:40}a call {waited:.2f} s")
+    with open("/dev/zero", "rb") as endless:
+        for name, cap in {"capped": past_limits.confine, "uncapped": None}.items():
+            seconds, megabytes, _ = usage("-", stdin=endless, preexec_fn=cap)
+            print(f"{'endless input, ' + name:40}{seconds:.2f} s, {megabytes:.0f} MB")
+
+
+def instructions(source):
+    """Unlike time, their count does not depend on whether the graph fits the processor's cache."""
+    tool = [
+        "valgrind",
+        "--tool=cachegrind",
+        "--cache-sim=no",
+        f"--cachegrind-out-file={source}.count",
+    ]
+    log = command(*tool, CLI, "convert", *chain_flags(source))().stderr.decode()
+    return int(re.search(r"I +refs: +([\d,]+)", log)[1].replace(",", ""))
+
+
+def chain_flags(source):
+    return source, "-o", f"{source}.out", "--opset", 13, "--input", CHAIN_INPUT
 
 
 def cost(source):
-    *figures, status = usage(source, "-o", f"{source}.out", "--opset", 13, "--input", CHAIN_INPUT)
+    *figures, status = usage(*chain_flags(source))
     assert status == 0
-    return figures
+    return *figures, instructions(source)
 
 
 def growth(folder):
@@ -88,7 +124,8 @@ def growth(folder):
             small, large = (cost(write(folder, n, branches)) for n in (10_000, 100_000))
             print(
                 f"{name:9} {'1% If' if branches else 'chain'}: "
-                f"{small[0]:.2f} s to {large[0]:.2f} s ({large[0] / small[0]:.1f}x), "
-                f"{small[1]:.0f} MB to {large[1]:.0f} MB ({large[1] / small[1]:.1f}x)",
+                f"{small[0]:.3f} s to {large[0]:.3f} s ({large[0] / small[0]:.1f}x), "
+                f"{small[1]:.0f} MB to {large[1]:.0f} MB ({large[1] / small[1]:.1f}x), "
+                f"instructions {large[2] / small[2]:.1f}x",
                 flush=True,
             )

@@ -41,12 +41,12 @@ large = [case for suite in suites.values() for case in suite if case.megabytes >
 
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
+    api = generate_api(folder)
     if "start" in args.only:
         engine.start_up(folder)
     if "stages" in args.only:
         engine.stages(folder, smallest)
     if "interfaces" in args.only:
-        api = generate_api(folder)
         interfaces.compare(api, smallest + large + cases.native_cases(api, folder))
     if "peers" in args.only:
         peers.warm_up(folder)
@@ -58,4 +58,4 @@ with tempfile.TemporaryDirectory() as name:
     if "growth" in args.only:
         engine.growth(folder)
     if "limits" in args.only:
-        engine.limits(folder)
+        engine.limits(api, folder)
