@@ -4,7 +4,6 @@
 #include "base/refusal.h"
 #include "base/text.h"
 #include "engine/status.h"
-
 #include "utf8_validity.h"
 
 namespace opsmith {

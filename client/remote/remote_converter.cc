@@ -9,7 +9,6 @@
 #include "client/remote/replicas.h"
 #include "client/stream_client.h"
 #include "engine/status.h"
-
 #include "formats/recipes.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "opsmith/v1/converter.grpc.pb.h"

@@ -40,10 +40,17 @@ bool StartsWithC1Control(std::string_view text) {
 
 }  // namespace
 
+bool IsUtf16(std::string_view file) {
+  return file.starts_with("\xff\xfe") || file.starts_with("\xfe\xff");
+}
+
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  return absl::StripPrefix(text, "\xef\xbb\xbf");
+}
+
 std::optional<std::string_view> AsText(std::string_view file) {
   constexpr size_t kSniffedBytes = 512;
-  if (file.starts_with("\xff\xfe") || file.starts_with("\xfe\xff"))
-    Refuse(Code::kUnsupportedFormat, "the file is UTF-16 text; save it as UTF-8");
+  if (IsUtf16(file)) Refuse(Code::kUnsupportedFormat, "the file is UTF-16 text; save it as UTF-8");
   const auto is_binary = [](char byte) {
     return absl::ascii_iscntrl(byte) && !absl::ascii_isspace(byte);
   };
@@ -52,7 +59,7 @@ std::optional<std::string_view> AsText(std::string_view file) {
     Refuse(Code::kUnsupportedFormat,
            "its lines end in CR alone, which does not end a comment; save it with LF or CRLF");
   }
-  return absl::StripPrefix(file, "\xef\xbb\xbf");
+  return WithoutByteOrderMark(file);
 }
 
 std::string_view InvisibleCause(std::string_view text) {

@@ -10,6 +10,9 @@ namespace opsmith {
 // `text` as valid UTF-8 on one line, with control characters escaped: safe in a log or a terminal.
 std::string Printable(std::string_view text);
 
+bool IsUtf16(std::string_view file);
+std::string_view WithoutByteOrderMark(std::string_view text);
+
 // A file's text without its byte-order mark, or nothing if it starts as binary data. Refuses
 // UTF-16.
 std::optional<std::string_view> AsText(std::string_view file);

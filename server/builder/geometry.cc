@@ -146,8 +146,9 @@ int64_t Window::EndPadWithoutCeil(size_t axis) const {
 }
 
 bool Window::IsClipped(size_t axis, Dim size) const {
+  if (pads_to_same || ceil_mode) return false;
   const Dim lack = Dim(Extent(axis)) - pads[axis] - pads[rank() + axis] - size;
-  return !pads_to_same && !ceil_mode && SurelyLess(0, lack) && SurelyLess(lack, strides[axis]);
+  return SurelyLess(0, lack) && SurelyLess(lack, strides[axis]);
 }
 
 Dim Window::Count(size_t axis, Dim size) const {

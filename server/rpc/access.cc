@@ -12,8 +12,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/refusal.h"
+#include "base/text.h"
 
 namespace opsmith {
 namespace {
@@ -30,9 +30,8 @@ std::string ReadSecret(const std::filesystem::path& path) {
   }
   if (text.size() > kLongest)
     Refuse(Code::kFileError, "{} is over 1 MiB; name a file of tokens or PEM", path.native());
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    Refuse(Code::kFileError, "{} is UTF-16 text; save it as UTF-8", path.native());
-  return std::string(absl::StripPrefix(text, "\xef\xbb\xbf"));
+  if (IsUtf16(text)) Refuse(Code::kFileError, "{} is UTF-16 text; save it as UTF-8", path.native());
+  return std::string(WithoutByteOrderMark(text));
 }
 
 template <typename T>

@@ -133,6 +133,7 @@ absl::StatusOr<grpc::Slice> OpenCall::Gather(const grpc::ByteBuffer& bytes) {
   if (absl::Status status = controls_.memory.Grow(size); !status.ok()) return status;
   std::vector<grpc::Slice> parts;
   if (!bytes.Dump(&parts).ok()) return Failure(Code::kInvalidOption, "the call has no request");
+  if (parts.size() == 1) return parts.front();
   grpc::Slice whole = NewSlice(size);
   for (char* next = DataOf(whole); const grpc::Slice& part : parts)
     next = std::copy_n(DataOf(part), part.size(), next);
