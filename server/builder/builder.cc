@@ -84,7 +84,9 @@ Values Builder::Emit(Call call, const OutputFacts& facts) {
     for (size_t i = 0; i < facts.size(); ++i) Refine((*results)[i], facts[i]);
     return *results;
   }
-  if (is_preserved) return Append(std::move(call), facts).outputs;
+  // Merging two sequences could call for an Identity, which takes none before 14.
+  if (is_preserved || facts.front().type.dtype == DType::kUnknown)
+    return Append(std::move(call), facts).outputs;
   const size_t hash = HashOf(call);
   for (const Scope& scope : scopes_) {
     const auto earlier = scope.nodes_by_hash.find(hash);

@@ -76,7 +76,9 @@ std::optional<Tensor> EvaluateAs(const Call& call, DType dtype, const Ints& shap
 
 std::optional<Tensor> Evaluate(const Call& call, DType dtype, const Ints& shape) {
   const DType operands = call.input(call.Is("Where") ? 1 : 0).dtype();
-  if (operands == DType::kUInt64) return std::nullopt;
+  // Before 7, operators broadcast in a way of their own.
+  if (operands == DType::kUInt64 || call.schema->attribute("broadcast") != nullptr)
+    return std::nullopt;
   return IsFloat(operands) ? EvaluateAs<double>(call, dtype, shape)
                            : EvaluateAs<int64_t>(call, dtype, shape);
 }

@@ -76,7 +76,9 @@ std::optional<Tensor> Computed(const Call& call, DType dtype, const Ints& shape)
 std::optional<int64_t> ResultBytes(const OutputFacts& facts) {
   double bytes = 0;
   for (const Facts& result : facts) {
-    if (!result.type.shape || !AllConstant(*result.type.shape)) return std::nullopt;
+    if (result.type.dtype == DType::kUnknown || !result.type.shape ||
+        !AllConstant(*result.type.shape))
+      return std::nullopt;
     auto product = static_cast<double>(ByteSize(result.type.dtype));
     for (const int64_t size : Constants(*result.type.shape))
       product *= static_cast<double>(std::max<int64_t>(size, 1));

@@ -26,6 +26,9 @@ OutputFacts InferTypes(const Call& call, Symbols& symbols) {
   if (ranked && call.schema->attribute("broadcast") != nullptr && !call.Is("Gemm")) {
     return {{{OutputDType(call, 0), call.input(0).shape()}}};
   }
+  // With an empty list of axes, ONNX squeezes none and ONNX Runtime all.
+  if (ranked && call.Is("Squeeze") && call.input(1) && call.input(1).size() == 0)
+    return {{{OutputDType(call, 0)}}};
   const std::vector<Dims> shapes = ranked ? InferShapes(call, symbols) : std::vector<Dims>();
   OutputFacts facts =
       shapes.empty() ? InferWithLibonnx(call, symbols) : OutputFacts(call.output_count);

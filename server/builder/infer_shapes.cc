@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <ranges>
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_split.h"
 #include "base/refusal.h"
+#include "builder/einsum_labels.h"
 #include "builder/geometry.h"
 #include "builder/infer.h"
 
@@ -241,6 +243,55 @@ Shapes OfConv(const Call& call, Symbols& symbols) {
   return shapes;
 }
 
+// libonnx gives up on an `output_shape` below the input's, and adds `output_padding` to SAME.
+Shapes OfConvTranspose(const Call& call, Symbols& symbols) {
+  const Argument& given = call.attribute("output_shape");
+  const bool is_doubtful = call.attribute("auto_pad").AsText().starts_with("SAME") &&
+                           !call.attribute("output_padding").is_none();
+  if (given.is_none() && !is_doubtful) return {};
+  Dims shape = {call.input(0).dim(0), call.input(1).dim(1) * call.attribute("group").AsInt()};
+  const Ints sizes = given.is_none() ? Ints() : given.AsInts();
+  for (int64_t back = call.input(0).rank() - 2; back > 0; --back)
+    shape.push_back(back <= std::ssize(sizes) ? sizes[sizes.size() - back] : symbols.Anonymous());
+  return {shape};
+}
+
+// libonnx takes the first size that it sees for a label, even if that is broadcast.
+Shapes OfEinsum(const Call& call, Symbols& symbols) {
+  const auto [inputs, output] = ParseEinsum(call.attribute("equation").AsText(), call.inputs);
+  absl::flat_hash_map<int64_t, Dims> sizes;
+  for (const auto [input, labels] : std::views::zip(call.inputs, inputs)) {
+    for (const auto [size, label] : std::views::zip(input.shape(), labels))
+      sizes[label] = Broadcast(sizes[label], {size}, symbols);
+  }
+  Dims shape;
+  for (const int64_t label : output) shape.push_back(sizes[label].front());
+  return {shape};
+}
+
+// libonnx scales in float64, where 10 times the float32 0.7 is 6. Runtimes scale in float32.
+Shapes OfResize(const Call& call, Symbols& symbols) {
+  std::optional<Dims> shape = InferWithLibonnx(call, symbols).front().type.shape;
+  const Value x = call.input(0);
+  const Value operand = call.input(call.schema->version < 11 ? 1 : 2);
+  std::vector<double> scales;
+  if (operand && operand.constant() != nullptr && !SurelyLess(x.rank(), operand.size()))
+    scales = operand.constant()->Read<double>();
+  if (const Argument& listed = call.attribute("scales"); !listed.is_none()) {
+    for (const Argument& scale : listed.AsList()) scales.push_back(scale.AsDouble());
+  }
+  if (!shape || std::ssize(*shape) != x.rank()) return {};
+  const Argument& chosen = call.attribute("axes");
+  const Ints axes =
+      chosen.is_none() ? AxisRange(0, x.rank()) : NormalizeAxes(chosen.AsInts(), x.rank());
+  for (const auto [axis, scale] : std::views::zip(axes, scales)) {
+    if (!x.dim(axis).is_constant() || scale == 1) continue;
+    const float size = static_cast<float>(x.dim(axis).constant()) * static_cast<float>(scale);
+    if (size >= 0 && size < 0x1p62F) (*shape)[axis] = static_cast<int64_t>(size);
+  }
+  return {*shape};
+}
+
 // libonnx gives no rank unless the size is constant.
 Shapes OfCosineWindow(const Call& call, Symbols& symbols) {
   return call.input(0).constant() != nullptr ? Shapes() : Shapes{{symbols.Anonymous()}};
@@ -272,6 +323,8 @@ const auto& ShapeFunctions() {
       {"Compress", OfCompress},
       {"Concat", OfConcat},
       {"Conv", OfConv},
+      {"ConvTranspose", OfConvTranspose},
+      {"Einsum", OfEinsum},
       {"Expand", OfExpand},
       {"Flatten", OfFlatten},
       {"Gather", OfGather},
@@ -281,6 +334,7 @@ const auto& ShapeFunctions() {
       {"Pad", OfPad},
       {"Range", OfRange},
       {"Reshape", OfReshape},
+      {"Resize Upsample", OfResize},
       {"Shape", OfShape},
       {"Slice", OfSlice},
       {"Split", OfSplit},

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "base/refusal.h"
 #include "base/supervisor.h"
 #include "ir/graph.h"
@@ -142,6 +143,39 @@ class Defaults {
   std::map<const onnx::FunctionProto*, Names> passed_on_by_;
 };
 
+// A name in a function's types stands for another size in each call.
+void ForgetSizeNames(google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>& infos) {
+  for (onnx::ValueInfoProto& info : infos) {
+    if (!info.type().tensor_type().has_shape()) continue;
+    for (auto& dim : *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim())
+      dim.clear_dim_param();
+  }
+}
+
+void ForgetSizeNames(Nodes& nodes) {
+  for (onnx::NodeProto& node : nodes) {
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (!attribute.has_g()) continue;
+      onnx::GraphProto& graph = *attribute.mutable_g();
+      for (auto* infos :
+           {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()})
+        ForgetSizeNames(*infos);
+      ForgetSizeNames(*graph.mutable_node());
+    }
+  }
+}
+
+// The inliner would drop a domain that only a function imports.
+void ImportDomainsOfFunctions(onnx::ModelProto& model) {
+  absl::flat_hash_set<std::string> known = {"", "ai.onnx"};
+  for (const onnx::OperatorSetIdProto& import : model.opset_import()) known.insert(import.domain());
+  for (const onnx::FunctionProto& function : model.functions()) {
+    for (const onnx::OperatorSetIdProto& import : function.opset_import()) {
+      if (known.insert(import.domain()).second) *model.add_opset_import() = import;
+    }
+  }
+}
+
 }  // namespace
 
 void InlineFunctions(onnx::ModelProto& model) {
@@ -151,6 +185,11 @@ void InlineFunctions(onnx::ModelProto& model) {
   Checkpoint(kParsedBytesPerByte * Expansion(functions).Of(model.graph().node(), 0).bytes);
   Defaults::Names unused;
   Defaults(functions).State(*model.mutable_graph()->mutable_node(), unused);
+  for (onnx::FunctionProto& function : *model.mutable_functions()) {
+    ForgetSizeNames(*function.mutable_value_info());
+    ForgetSizeNames(*function.mutable_node());
+  }
+  ImportDomainsOfFunctions(model);
   try {
     onnx::inliner::InlineLocalFunctions(model);
   } catch (const std::exception& error) {

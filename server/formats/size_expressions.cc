@@ -110,6 +110,9 @@ std::optional<Dim> SizeExpressions::ParseCall(std::string_view function, std::st
     const std::string_view name = TakeUntil(rest, '\'');
     const std::string_view flags = TakeUntil(rest, ')');
     if (name.empty() || !flags.contains("integer=True")) return std::nullopt;
+    // An integer input is recorded as 0 or 2 and up, but the program runs on negative ones as well.
+    if (name.starts_with('s') && flags == ", integer=True" && ranges_[name].min <= 2)
+      ranges_[name].min = INT64_MIN;
     return Symbol(name, flags.contains("positive=True"));
   }
   std::optional<Dim> result = ParseInfix(rest, depth + 1);

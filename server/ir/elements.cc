@@ -63,7 +63,7 @@ void Store(T element, char* destination, int64_t index) {
 template <typename To, typename From>
 To Convert(From element) {
   if constexpr (std::is_integral_v<To> && !std::is_same_v<To, bool> && !std::is_integral_v<From>) {
-    // C++ leaves the result undefined outside the range; x86 kernels give the lowest value.
+    // C++ and ONNX leave the result undefined outside the range, so any fixed one will do.
     const auto wide = static_cast<double>(element);
     if (std::is_same_v<To, uint64_t> && wide >= 0 && wide < 0x1p64) return static_cast<To>(wide);
     return static_cast<To>(std::abs(wide) < 0x1p63 ? static_cast<int64_t>(wide) : INT64_MIN);

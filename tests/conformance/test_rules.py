@@ -389,6 +389,20 @@ def test_call_that_the_export_traces_wrongly(tmp_path):
     check(tmp_path, lambda x: x.unique_consecutive(dim=1), (x,))
 
 
+def test_integer_input_may_be_negative(tmp_path):
+    def halve(x, n):
+        return x + n // 2, x * (n % 3)
+
+    x = normal(3)
+    program = torch.export.export(
+        as_module(halve), (x, 3), dynamic_shapes=((None, torch.export.Dim.DYNAMIC),)
+    )
+    torch.export.save(program, tmp_path / "model.pt2")
+    output = convert(tmp_path / "model.pt2", tmp_path / "model.onnx", 18)
+    for n in (5, 0, -3, -4):
+        assert_same(run(output, 18, arrays((x, n))), arrays(halve(x, n)))
+
+
 def test_schemas_are_torchs():
     import torch.ao.quantization.fx._decomposed
     import torchvision  # noqa: F401

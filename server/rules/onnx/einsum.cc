@@ -3,23 +3,16 @@
 #include "rules/onnx/einsum.h"
 
 #include <algorithm>
-#include <string>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
-#include "base/limits.h"
+#include "builder/einsum_labels.h"
 #include "builder/ops.h"
 #include "rules/onnx/families.h"
 
 namespace opsmith {
 namespace {
 
-// A letter is labelled by its code. The axes of an ellipsis count up to -1, so they line up as
-// broadcasting has them, and sort before the letters.
 using Labels = Ints;
-
-constexpr std::string_view kEllipsis = "...";
 
 struct Factor {
   int64_t axis(int64_t label) const { return std::ranges::find(labels, label) - labels.begin(); }
@@ -43,42 +36,6 @@ Labels Chained(std::initializer_list<Labels> parts) {
 Labels Filtered(Labels labels, const auto& keep) {
   absl::erase_if(labels, [&](int64_t label) { return !keep(label); });
   return labels;
-}
-
-Labels ParseLabels(std::string_view text, int64_t ellipsis_rank) {
-  const auto letters = [&](std::string_view part) {
-    Require(std::ranges::all_of(part, absl::ascii_isalpha), "'{}' is not a term of Einsum", text);
-    return Labels(part.begin(), part.end());
-  };
-  const size_t dots = text.find(kEllipsis);
-  if (dots == std::string_view::npos) return letters(text);
-  return Chained({letters(text.substr(0, dots)), AxisRange(-ellipsis_rank, 0),
-                  letters(text.substr(dots + kEllipsis.size()))});
-}
-
-Factor ParseFactor(std::string_view text, Value value) {
-  const int64_t unnamed = value.rank() - std::ranges::count_if(text, absl::ascii_isalpha);
-  Factor term = {value, ParseLabels(text, std::max<int64_t>(unnamed, 0))};
-  Require(std::ssize(term.labels) == value.rank(), "'{}' does not fit a tensor of rank {}", text,
-          value.rank());
-  return term;
-}
-
-// `all` has the labels of every input.
-Labels OutputLabels(std::optional<std::string_view> text, Labels all) {
-  std::ranges::sort(all);
-  const int64_t ellipsis_rank = all.empty() ? 0 : std::max<int64_t>(-all.front(), 0);
-  if (!text) {
-    return Chained({AxisRange(-ellipsis_rank, 0), Filtered(all, [&](int64_t label) {
-                      return label > 0 && std::ranges::count(all, label) == 1;
-                    })});
-  }
-  const Labels output = ParseLabels(*text, ellipsis_rank);
-  for (const int64_t label : output) {
-    Require(std::ranges::contains(all, label) && std::ranges::count(output, label) == 1,
-            "the output '{}' has a letter twice, or one that no input has", *text);
-  }
-  return output;
 }
 
 Value Arranged(const Factor& term, const Labels& order) {
@@ -154,23 +111,10 @@ Factor Contract(Factor a, Factor b, const Labels& needed) {
 }  // namespace
 
 Value EinsumAsProducts(std::string_view equation, const Values& operands) {
-  std::string compact(equation);
-  std::erase(compact, ' ');
-  const std::vector<std::string_view> sides = absl::StrSplit(compact, "->");
-  const std::vector<std::string_view> texts = absl::StrSplit(sides.front(), ',');
-  Require(sides.size() <= 2 && texts.size() == operands.size(),
-          "'{}' is not an equation for {} inputs", equation, operands.size());
-  if (std::ssize(texts) > kMaxResults)
-    Refuse(Code::kLimitExceeded, "it has over {} inputs", kMaxResults);
+  const auto [inputs, output] = ParseEinsum(equation, operands);
   std::vector<Factor> terms;
-  Labels all;
-  for (size_t i = 0; i < texts.size(); ++i) {
-    const Factor term = ParseFactor(texts[i], operands[i]);
-    all.insert(all.end(), term.labels.begin(), term.labels.end());
-    terms.push_back(WithoutRepeats(term));
-  }
-  const Labels output =
-      OutputLabels(sides.size() == 2 ? std::optional(sides[1]) : std::nullopt, all);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    terms.push_back(WithoutRepeats({operands[i], inputs[i]}));
 
   Factor result = terms.front();
   for (size_t i = 1; i < terms.size(); ++i) {
