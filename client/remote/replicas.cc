@@ -76,6 +76,21 @@ bool IsFinal(const absl::Status& status) {
          absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
 }
 
+struct Patience {
+  int lost_rounds;
+  Seconds longest_pause;
+};
+
+// After its buffers were full, gRPC drops connections until they have come steadily for some
+// seconds.
+Patience PatienceAfter(const absl::Status& status) {
+  const std::string_view reason = status.message();
+  const bool was_dropped = !IsFromOpsmith(status) &&
+                           (absl::IsResourceExhausted(status) || reason.contains("Socket closed") ||
+                            reason.contains("Connection reset") || reason.contains("Broken pipe"));
+  return was_dropped ? Patience{42, Seconds(0.2)} : Patience{6, Seconds(5)};
+}
+
 }  // namespace
 
 Replicas::Replicas(RemoteSettings settings)
@@ -105,17 +120,15 @@ Replicas::Replicas(RemoteSettings settings)
 
 absl::Status Replicas::Call(Try call) const {
   constexpr double kDefaultSeconds = 600;
-  constexpr int kMostLostRounds = 6;
-  return Run(call, kDefaultSeconds, kMostLostRounds);
+  return Run(call, kDefaultSeconds, /*is_probe=*/false);
 }
 
 absl::Status Replicas::Probe(Try call) const {
   constexpr double kDefaultSeconds = 10;
-  return Run(call, kDefaultSeconds, 1);
+  return Run(call, kDefaultSeconds, /*is_probe=*/true);
 }
 
-absl::Status Replicas::Run(Try call, double default_seconds, int most_lost_rounds) const {
-  constexpr Seconds kLongestBackoff(5);
+absl::Status Replicas::Run(Try call, double default_seconds, bool is_probe) const {
   constexpr double kLongestSeconds = 1e9;  // The clock overflows soon after.
   const double seconds =
       std::min(settings_.timeout_seconds.value_or(default_seconds), kLongestSeconds);
@@ -125,18 +138,24 @@ absl::Status Replicas::Run(Try call, double default_seconds, int most_lost_round
   std::random_device random;
   std::vector<std::string> addresses = addresses_;
   Seconds backoff(0.05);
-  for (int lost_rounds = 0;; backoff = std::min(2 * backoff, kLongestBackoff)) {
+  for (int lost_rounds = 0;; backoff *= 2) {
     absl::Status outcome;  // BUSY if any replica was, since that one will have room later.
     std::ranges::shuffle(addresses, random);
-    for (const std::string& address : addresses) {
-      absl::Status status = TryOn(address, call, id, deadline);
-      if (IsFinal(status)) return Explain(status, seconds);
+    for (int64_t left = std::ssize(addresses); const std::string& address : addresses) {
+      // A silent replica must leave a probe time for the others.
+      const int64_t shares = is_probe ? left-- : 1;
+      const Clock::time_point now = Clock::now();
+      absl::Status status = TryOn(address, call, id, now + ((deadline - now) / shares));
+      if (IsFinal(status) && (shares == 1 || !absl::IsDeadlineExceeded(status)))
+        return Explain(status, seconds);
       if (!IsFromOpsmith(outcome)) outcome = std::move(status);
     }
     lost_rounds = IsFromOpsmith(outcome) ? 0 : lost_rounds + 1;
+    const Patience patience = PatienceAfter(outcome);
+    backoff = std::min(backoff, patience.longest_pause);
     const Seconds wait = std::max<Seconds>(backoff, RetryDelayOf(outcome)) *
                          std::uniform_real_distribution(1.0, 1.5)(random);
-    if (lost_rounds == most_lost_rounds || wait >= deadline - Clock::now())
+    if (is_probe || lost_rounds >= patience.lost_rounds || wait >= deadline - Clock::now())
       return Explain(outcome, seconds);
     std::this_thread::sleep_for(wait);
   }
@@ -148,8 +167,14 @@ absl::Status Replicas::TryOn(const std::string& address, Try call, const std::st
   context.set_deadline(deadline);
   context.AddMetadata(kRequestIdHeader, id);
   if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
-  return call(grpc::CreateCustomChannel(address, credentials_, ArgumentsFor(settings_, address)),
-              context);
+  absl::Status status = call(
+      grpc::CreateCustomChannel(address, credentials_, ArgumentsFor(settings_, address)), context);
+  if (!absl::IsResourceExhausted(status) || IsFromOpsmith(status) ||
+      !status.message().contains("larger than max"))
+    return status;
+  return Failure(
+      Code::kLimitExceeded,
+      Format("a message is too large for the server ({}); raise its --memory", status.message()));
 }
 
 absl::Status Replicas::Explain(const absl::Status& status, double seconds) const {

@@ -36,7 +36,7 @@ class Replicas {
  private:
   using Clock = std::chrono::system_clock;
 
-  absl::Status Run(Try call, double default_seconds, int most_lost_rounds) const;
+  absl::Status Run(Try call, double default_seconds, bool is_probe) const;
   absl::Status TryOn(const std::string& address, Try call, const std::string& id,
                      Clock::time_point deadline) const;
   absl::Status Explain(const absl::Status& status, double seconds) const;

@@ -13,7 +13,9 @@ namespace opsmith {
 namespace {
 
 std::string Shown(std::string_view text, size_t longest = 1000) {
-  return text.size() <= longest ? Printable(text) : Printable(text.substr(0, longest)) + "...";
+  const std::string escaped = Printable(text.substr(0, longest + 1));
+  // The cut may split a character.
+  return escaped.size() <= longest ? escaped : Printable(escaped.substr(0, longest)) + "...";
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ class WorkerPool {
   ~WorkerPool();
 
   // False, with the job not run, when every thread is busy and the queue is full.
-  [[nodiscard]] bool TrySubmit(std::function<void()> job);
+  // `then` follows the job once its place is free, so that whoever it answers finds room.
+  [[nodiscard]] bool TrySubmit(std::function<void()> job, std::function<void()> then = [] {});
 
  private:
   std::atomic<int> free_places_;

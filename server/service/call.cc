@@ -113,15 +113,18 @@ absl::Status OpenCall::Admit() {
   return controls_.memory.Grow(kBytesPerCall);
 }
 
-absl::Status OpenCall::Submit(std::function<void()> work) {
+absl::Status OpenCall::Submit(std::function<absl::Status()> work,
+                              std::function<void(const absl::Status&)> then) {
   Enter(Stage::kQueue);
   std::atomic<int64_t>& depth = calls_.queue_depth_;
   ++depth;
+  const auto job = [this, &depth, work = std::move(work)] {
+    --depth;
+    outcome_ = work();
+  };
   // Once the pool has the work, the call may end at any moment.
-  if (calls_.pool_.TrySubmit([&depth, work = std::move(work)] {
-        --depth;
-        work();
-      }))
+  if (calls_.pool_.TrySubmit(job,
+                             [this, then = std::move(then)] { then(std::exchange(outcome_, {})); }))
     return absl::OkStatus();
   --depth;
   return Failure(Code::kBusy, "the server's queue is full; retry in a moment");

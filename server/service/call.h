@@ -58,8 +58,9 @@ class OpenCall {
 
   // Checks the caller's token, and that there is memory for one more call.
   absl::Status Admit();
-  // Runs `work` on a thread of the pool, unless the queue is full.
-  absl::Status Submit(std::function<void()> work);
+  // Runs `work` on a thread of the pool, unless the queue is full, and gives `then` its outcome.
+  absl::Status Submit(std::function<absl::Status()> work,
+                      std::function<void(const absl::Status&)> then);
   // Also counts as a sign of life from the client.
   void Enter(Stage stage);
   void Cancel() { controls_.is_cancelled = true; }
@@ -90,6 +91,7 @@ class OpenCall {
   std::string_view method_;
   std::string id_;
   CallControls controls_;
+  absl::Status outcome_;  // Of the last work.
   int64_t received_bytes_ = 0;
   int64_t sent_bytes_ = 0;
   Clock::time_point start_ = Clock::now();

@@ -65,7 +65,10 @@ class UnaryReactor final : public grpc::ServerUnaryReactor {
       : call_(calls, context, method) {
     absl::Status status = call_.Admit();
     if (status.ok()) status = call_.controls().memory.Grow(static_cast<int64_t>(request.Length()));
-    if (status.ok()) status = call_.Submit([&, this] { End(Run(request, response)); });
+    if (status.ok()) {
+      status = call_.Submit([&, this] { return Run(request, response); },
+                            std::bind_front(&UnaryReactor::End, this));
+    }
     if (!status.ok()) End(status);
   }
 
@@ -76,6 +79,9 @@ class UnaryReactor final : public grpc::ServerUnaryReactor {
   absl::Status Run(const ByteBuffer& request_bytes, ByteBuffer& response_bytes) {
     const absl::StatusOr<grpc::Slice> whole = call_.Gather(request_bytes);
     if (!whole.ok()) return whole.status();
+    // The original fills gRPC's buffers, which all connections share.
+    call_.controls().memory.Shrink(static_cast<int64_t>(request_bytes.Length()));
+    const_cast<ByteBuffer&>(request_bytes).Clear();
     Payload payload;
     constexpr bool kHasFile = requires { request_.file(); };
     absl::Status status = call_.Parse(*whole, request_, kHasFile ? &payload.file : nullptr);
@@ -143,7 +149,8 @@ class StreamReactor final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffe
       return StartRead(&message_);
     }
     const absl::Status submitted =
-        call_.Submit([this] { AfterConverting(Guarded([this] { return session_.Convert(); })); });
+        call_.Submit([this] { return Guarded([this] { return session_.Convert(); }); },
+                     std::bind_front(&StreamReactor::AfterConverting, this));
     if (!submitted.ok()) End(submitted);
   }
 

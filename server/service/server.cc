@@ -1,16 +1,22 @@
 #include "service/server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/generic/callback_generic_service.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <malloc.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <thread>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "base/limits.h"
 #include "base/refusal.h"
 #include "rpc/status.h"
@@ -67,6 +73,14 @@ void TuneConnections(grpc::ServerBuilder& builder) {
       .AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kShortestPingMs);
 }
 
+// Linking its library gives reflection to every server.
+class WithoutReflection final : public grpc::ServerBuilderOption {
+  void UpdateArguments(grpc::ChannelArguments*) override {}
+  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>* plugins) override {
+    plugins->clear();
+  }
+};
+
 std::string WithPort(const std::string& address, int port) {
   return address.ends_with(":0") ? Format("{}{}", address.substr(0, address.size() - 1), port)
                                  : address;
@@ -76,6 +90,22 @@ std::string WithPort(const std::string& address, int port) {
   Refuse(Code::kFileError, "cannot listen on {}; give {} a free HOST:PORT", address, flag);
 }
 
+// gRPC would wrap a port that is too large, and unlink a socket that another server listens on.
+bool IsFree(std::string_view address) {
+  if (!absl::ConsumePrefix(&address, "unix:")) {
+    int64_t port = 0;
+    return address.starts_with("unix-abstract:") ||
+           !absl::SimpleAtoi(address.substr(address.rfind(':') + 1), &port) ||
+           (port >= 0 && port <= UINT16_MAX);
+  }
+  sockaddr_un name = {.sun_family = AF_UNIX};
+  address.copy(name.sun_path, sizeof(name.sun_path) - 1);
+  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const bool answers = connect(probe, reinterpret_cast<const sockaddr*>(&name), sizeof(name)) == 0;
+  close(probe);
+  return !answers;
+}
+
 struct Listener {
   std::unique_ptr<grpc::Server> server;
   std::string address;
@@ -83,6 +113,7 @@ struct Listener {
 
 Listener Start(grpc::ServerBuilder& builder, std::string_view flag, const std::string& address,
                std::shared_ptr<grpc::ServerCredentials> credentials) {
+  if (!IsFree(address)) RefuseAddress(flag, address);
   int port = 0;
   std::unique_ptr<grpc::Server> server =
       builder.AddListeningPort(address, std::move(credentials), &port)
@@ -134,6 +165,7 @@ void Serve(const ServerSettings& settings) {
   grpc::ServerBuilder builder;
   LimitBuffers(builder, settings.memory_bytes / 2, settings.memory_bytes / 4);
   TuneConnections(builder);
+  grpc::CallbackGenericService no_methods;  // gRPC starts no server that has only health.
   std::vector<Listener> listeners;
   listeners.push_back(
       Start(builder.RegisterService(service.get()), "--listen", settings.listen, credentials));
@@ -141,6 +173,8 @@ void Serve(const ServerSettings& settings) {
     constexpr int64_t kQuotaBytes = 16 << 20;
     constexpr int64_t kMessageBytes = 4096;
     grpc::ServerBuilder probes;
+    probes.SetOption(std::make_unique<WithoutReflection>())
+        .RegisterCallbackGenericService(&no_methods);
     LimitBuffers(probes, kQuotaBytes, kMessageBytes);
     listeners.push_back(Start(probes, "--health-listen", settings.health_listen,
                               grpc::InsecureServerCredentials()));

@@ -143,3 +143,40 @@ def test_calls_spread_over_replicas_and_pass_a_dead_one(scheme):
             return all(replica.events("ListOperators") for replica in replicas[1:])
 
         eventually(both_were_called)
+
+
+def test_cli_names_a_message_that_is_too_large(tmp_path):
+    (tmp_path / "rules").write_text(" " * 9 * MIB)
+    with Server("--memory", "32MiB") as server:
+        flags = ["--rules", tmp_path / "rules", "--server", server.address]
+        done = opsmith("convert", CONVNET, "-o", tmp_path / "out", *flags)
+    assert done.returncode == 1
+    assert "raise its --memory [LIMIT_EXCEEDED]" in done.stderr
+
+
+def test_cli_outlasts_full_buffers(tmp_path, api, small):
+    own = [("grpc.use_local_subchannel_pool", 1)]
+    request = api.ConvertRequest(file=b"\xff" * 15 * MIB)
+    with ExitStack() as stack:
+        channels = [
+            stack.enter_context(grpc.insecure_channel(small.address, own)) for _ in range(4)
+        ]
+        for channel in channels:
+            grpc.channel_ready_future(channel).result()
+        calls = [api.ConverterStub(channel).Convert.future(request) for channel in channels]
+        assert all(call.exception() for call in calls)
+    convert(CONVNET, tmp_path / "out", 13, "--server", small.address)
+
+
+def test_one_caller_at_a_time_needs_no_queue(api):
+    with Server("--threads", 1, "--queue", 0) as server:
+        stub = api.ConverterStub(server.channel)
+        for _ in range(1000):
+            assert stub.ListOperators(api.ListOperatorsRequest(name="Relu")).operators
+
+
+def test_health_passes_a_silent_replica(server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        both = "{}:{},{}".format(*silent.getsockname(), server)
+        for _ in range(4):
+            assert opsmith("health", "--server", both, "--timeout", 2).returncode == 0

@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import grpc
 import pytest
 
 from harness import CONVNET, ROOT, SERVER, convert, opsmith
@@ -99,3 +100,28 @@ def test_call_that_outlasts_the_grace_is_cut_off(api):
         server.process.terminate()
         assert server.process.wait(60) == 0
         assert stream.call.code().name in ("UNAVAILABLE", "CANCELLED")
+
+
+def test_address_that_is_taken_or_has_no_such_port(tmp_path):
+    with Server(listen=f"unix:{tmp_path}/socket") as first:
+        for address in (first.address, "127.0.0.1:99999"):
+            command = [SERVER, "--listen", address]
+            done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+            assert done.returncode == 1 and f"cannot listen on {address}" in done.stderr
+        assert opsmith("health", "--server", first.address).returncode == 0
+
+
+def test_health_address_has_no_reflection():
+    method = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
+    with Server("--health-listen", "127.0.0.1:0") as server:
+        assert server.channel.stream_stream(method)(iter([])).code().name == "OK"
+        with grpc.insecure_channel(server.events("health")[0]["address"]) as probes:
+            assert probes.stream_stream(method)(iter([])).code().name == "UNIMPLEMENTED"
+
+
+def test_escaped_name_fits_the_trailers(api, stub):
+    error = stub.Convert.future(
+        api.ConvertRequest(graph=chain(api, ["my::" + "\1" * 900]))
+    ).exception()
+    assert error.code().name == "FAILED_PRECONDITION"
+    assert len(error.details()) + sum(len(value) for _, value in error.trailing_metadata()) < 5000
