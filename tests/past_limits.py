@@ -16,6 +16,7 @@ from servers import Server, Stream
 TRACED = DATA / "torch-2.14.1/convnet_traced.pt"
 PROGRAM = "models/model.json"
 MEMORY_CAP = 10**9
+BUDGET = 700 * 10**6  # Enough that each file meets its own limit first.
 
 
 def model(text, functions="", opset=17):
@@ -155,7 +156,7 @@ PAST_LIMITS = {
     "a tensor has over 1099511627776 bytes": lambda: with_repeated_weight(2**38 + 1),
     "results are nested over 100 deep": lambda: nested_result(101),
     "over 256 views": lambda: write_through_views(5000),
-    "tensors that may be views": lambda: writes_to_possible_views(20_000),
+    "tensors that may be views": lambda: writes_to_possible_views(5000),
     "inline to over 536870912 bytes": lambda: nested_functions(
         5, 4, f'Constant <value_string = "{"a" * 2**20}"> ()'
     ),
@@ -239,13 +240,13 @@ CALLS_PAST_LIMITS = {
     "over 1099511627776 bytes": lambda api: stream(api, size=2**40 + 1),
     "over 10000 files": lambda api: stream(api, external_files=[{"location": "a"}] * 10_001),
     "raise its --memory": lambda api: stream(api, size=6 << 30),
-    str(MEMORY_CAP // 4): lambda api: unary(api, file=bytes(MEMORY_CAP // 4)),
+    str(BUDGET // 4): lambda api: unary(api, file=bytes(BUDGET // 4)),
     "fit in one message": lambda api: unary(api, file=with_repeated_weight(2**29)),
 }
 
 
 def confined_server():
-    server = Server("--memory", MEMORY_CAP)
+    server = Server("--memory", BUDGET, "--threads", 1)
     resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     return server
 

@@ -4,7 +4,7 @@ import json
 import re
 import resource
 import subprocess
-from functools import partial
+import time
 
 import past_limits
 from harness import CLI, CONVNET, ROOT, opsmith
@@ -50,46 +50,53 @@ def stages(folder, cases):
     against_libonnx, pool = {}, {}
     for name, source, inputs in subjects:
         runs = benchmarks(source, inputs)
-        time = {key: run["real_time"] for key, run in runs.items()}
+        took = {key: run["real_time"] for key, run in runs.items()}
         order = ("read", "lower", "simplify", "legalize", "check", "recipes")
         cells = [f"{stage} {runs['stages'][stage] * 1000:.1f}" for stage in order]
-        cells += [f"{key} {time[key]:.1f}" for key in ("engine", "libonnx")]
+        cells += [f"{key} {took[key]:.1f}" for key in ("engine", "libonnx")]
         print(f"{name:40} ms", *cells, sep=" | ", flush=True)
-        pool[name] = time["pool/1"] / time["pool/2"]
+        pool[name] = took["pool/1"] / took["pool/2"]
         if source.is_relative_to(folder):
-            against_libonnx[name] = time["engine"] / time["libonnx"]
+            against_libonnx[name] = took["engine"] / took["libonnx"]
     summary("the engine / libonnx's check and inference", against_libonnx)
     summary("the pool's throughput, 2 threads / 1", pool)
 
 
 def usage(*words, **options):
     """The least CPU seconds and peak megabytes of five conversions, and their exit status."""
-    timed = list(map(str, ["time", "-f", "%M %x", CLI, "convert", *words]))
+    measured = list(map(str, ["time", "-f", "%M %x", CLI, "convert", *words]))
 
     def cpu_seconds():  # Finer than what `time` prints.
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     def once():
         before = cpu_seconds()
-        size, status = subprocess.run(timed, capture_output=True, **options).stderr.split()[-2:]
+        size, status = subprocess.run(measured, capture_output=True, **options).stderr.split()[-2:]
         return cpu_seconds() - before, int(size) / 1000, int(status)
 
     return min(once() for _ in range(5))
 
 
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
 def limits(api, folder):
     """A file is refused in-process and through a server, each under the cap on memory."""
-    with past_limits.confined_server() as server:
-        for message in past_limits.MESSAGES:
-            words = past_limits.arguments(folder, message)
-            seconds, megabytes, status = usage(*words, preexec_fn=past_limits.confine)
-            assert status == 1
-            remote = partial(opsmith, "convert", *words, "--server", server.address)
-            waited = fastest({message: remote}, rounds=3)[message]
-            print(f"{message:40}{seconds:.2f} s, {megabytes:.0f} MB; --server {waited:.2f} s")
-        for message, prepare in past_limits.CALLS_PAST_LIMITS.items():
-            waited = fastest({message: partial(prepare(api), server.channel)}, rounds=3)[message]
-            print(f"{message:40}a call {waited:.2f} s")
+    for message in past_limits.MESSAGES:
+        words = past_limits.arguments(folder, message)
+        seconds, megabytes, status = usage(*words, preexec_fn=past_limits.confine)
+        with past_limits.confined_server() as server:
+            waited, done = timed(opsmith, "convert", *words, "--server", server.address)
+        assert status == 1 and message in done.stderr
+        print(f"{message:40}{seconds:.2f} s, {megabytes:.0f} MB; --server {waited:.2f} s")
+    for message, prepare in past_limits.CALLS_PAST_LIMITS.items():
+        with past_limits.confined_server() as server:
+            waited, error = timed(prepare(api), server.channel)
+        assert message in error.details()
+        print(f"{message:40}a call {waited:.2f} s")
     with open("/dev/zero", "rb") as endless:
         for name, cap in {"capped": past_limits.confine, "uncapped": None}.items():
             seconds, megabytes, _ = usage("-", stdin=endless, preexec_fn=cap)

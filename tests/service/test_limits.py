@@ -9,7 +9,7 @@ from harness import CLI, CONVNET, convert, opsmith
 from past_limits import CALLS_PAST_LIMITS, MESSAGES, arguments, confine, confined_server, graph
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def confined():
     with confined_server() as server:
         yield server
