@@ -16,8 +16,8 @@ using enum DType;
 
 constexpr float kLargestHalf = 65504;
 constexpr float kSmallestNormalHalf = 0x1p-14F;
-// Leaves room to add scores or a second mask, which would turn a masked row to NaN.
-constexpr float kMaskLimit = kLargestHalf / 2;
+// Leaves room to add scores and two more masks, which would turn a masked row to NaN.
+constexpr float kMaskLimit = kLargestHalf / 4;
 // The square root of float16's range.
 constexpr float kLargeFactor = 256;
 constexpr int64_t kSmallConstant = 1024;
@@ -57,7 +57,7 @@ float SentinelOf(const Tensor& tensor) {
   bool is_alone = true;
   ForEachChunk(tensor, [&](const std::vector<float>& elements) {
     for (const float element : elements) {
-      if (!std::isfinite(element) || std::abs(element) < kMaskLimit / 2) continue;
+      if (!std::isfinite(element) || std::abs(element) < kMaskLimit) continue;
       is_alone &= sentinel == 0 || sentinel == element;
       sentinel = element;
     }
@@ -77,6 +77,16 @@ bool IsLayer(const Node& node) {
   return node.IsAnyOf("Conv ConvTranspose GRU Gemm LSTM RNN") ||
          (node.Is("MatMul") && IsWeight(node.input(1)));
 }
+
+// It spreads a few numbers, such as a position, over many frequencies.
+bool IsEncoding(const Node& node) {
+  constexpr int64_t kMostCoordinates = 4;
+  return node.IsAnyOf("Gemm MatMul") && node.input(0).type().shape &&
+         SurelyLessEqual(node.input(0).dim(-1), kMostCoordinates);
+}
+
+// A bound just short of 1 keeps a logarithm or a division finite, and would round to 1.
+bool IsNearlyOne(double bound) { return std::abs(bound) < 1 && std::abs(bound) > 1 - 0x1p-8; }
 
 bool IsInfinite(Value value) {
   const Tensor* constant = value.constant();
@@ -111,7 +121,7 @@ class Planner {
   bool NeedsDigits(const Node& node) const {
     if (node.IsAnyOf(kExacting) || (node.Is("Cast") && IsInteger(node.outputs.front().dtype())))
       return true;
-    return !IsLayer(node) && AnyIn(node.outputs, exact_);
+    return AnyIn(node.outputs, exact_) && (!IsLayer(node) || IsEncoding(node));
   }
 
   void NoteUses(const Node& node) {
@@ -153,6 +163,7 @@ class Planner {
       return Risk::kHuge;
     }
     if (magnitude == 0 || (IsLayer(node) && index > 1)) return Risk::kNone;
+    if (node.IsAnyOf("Clip Max Min") && IsNearlyOne(magnitude)) return Risk::kLarge;
     const bool magnifies = node.Is("Mul")
                                ? magnitude > kLargeFactor
                                : node.Is("Div") && index == 1 && magnitude < 1 / kLargeFactor;
@@ -167,6 +178,7 @@ class Planner {
       plan_.unfit_constants.insert(Format("{:g} in {}", std::abs(number), node.schema->name));
       return Risk::kHuge;
     }
+    if (node.Is("Clip") && IsNearlyOne(number)) return Risk::kLarge;
     return number != 0 && std::abs(number) < kSmallestNormalHalf ? Risk::kLarge : Risk::kNone;
   }
 
@@ -202,6 +214,10 @@ class Planner {
     if (node.IsAnyOf(kBounding)) return Risk::kNone;
     if (node.IsAnyOf(kExploding)) return Risk::kHuge;
     if (node.Is("Reciprocal")) return first >= Risk::kLarge ? Risk::kInverse : Risk::kLarge;
+    // Only what is as huge can be the norm of a huge value.
+    if (node.IsAnyOf("Div Mul") && operands == Risk::kHuge &&
+        (node.Is("Mul") || second != Risk::kHuge))
+      return operands;
     if (node.Is("Div") && second >= Risk::kLarge)
       return node.input(0).constant() != nullptr ? Risk::kInverse : Risk::kNone;
     if (node.Is("Mul") && (first == Risk::kInverse) != (second == Risk::kInverse) &&
