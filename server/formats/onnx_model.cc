@@ -113,6 +113,10 @@ class ModelBuilder {
 
   std::vector<LargeWeight> Build() {
     model_.mutable_graph()->set_name(graph_.name);
+    ForEachNode(*graph_.body, [&](const Node& node) {
+      if (node.IsAnyOf("Split SplitToSequence") && node.input(1))
+        read_on_loading_.insert(node.input(1).constant());
+    });
     WriteBlock(*graph_.body, *model_.mutable_graph());
     return std::move(large_weights_);
   }
@@ -133,7 +137,8 @@ class ModelBuilder {
     onnx::GraphProto& main = *model_.mutable_graph();
     if (model_.ir_version() <= kLastIrWithWeightInputs && !is_input)
       Declare(header, *main.add_input());
-    if (elements != nullptr && elements->byte_size() > kLargestInlineWeight) {
+    if (elements != nullptr && elements->byte_size() > kLargestInlineWeight &&
+        !read_on_loading_.contains(elements)) {
       large_weights_.push_back({std::move(header), elements});
       return;
     }
@@ -278,6 +283,8 @@ class ModelBuilder {
   UniqueNames value_names_{graph_.body->nodes.size()};
   UniqueNames node_names_{graph_.body->nodes.size()};
   std::vector<LargeWeight> large_weights_;
+  // Shape inference reads these, and cannot read external data.
+  absl::flat_hash_set<const Tensor*> read_on_loading_;
 };
 
 }  // namespace

@@ -82,8 +82,8 @@ class Reader {
     if (!proto.tensor_type().has_shape()) return type;
     type.shape.emplace();
     for (const onnx::TensorShapeProto::Dimension& dim : proto.tensor_type().shape().dim()) {
-      const bool is_named =
-          !dim.dim_param().empty() && dim.dim_param() != "?" && dim.dim_param() != "None";
+      constexpr std::string_view kPlaceholders[] = {"", "?", "*", "-1", "None"};
+      const bool is_named = !std::ranges::contains(kPlaceholders, dim.dim_param());
       type.shape->push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value()
                             : is_named ? arena_.symbols().Named(dim.dim_param())
                                        : arena_.symbols().Anonymous());

@@ -94,6 +94,16 @@ Value LessAsFloats(Value a, Value b) {
             And(Not(Greater(rough_a, rough_b)), Less(Cast(a, kInt64) - Cast(b, kInt64), 0)));
 }
 
+// The extreme of no elements is that of the wider dtype, and must become that of the call's own.
+Value WithinRange(const Call& call, Value extreme) {
+  const Value x = call.input(0);
+  if (x.type().shape && SurelyLess(0, x.size())) return extreme;
+  const int64_t levels = x.dtype() == kBool ? 2 : int64_t{1} << (8 * ByteSize(x.dtype()));
+  const int64_t lowest = x.dtype() == kBool || IsUnsigned(x.dtype()) ? 0 : -levels / 2;
+  return call.Is("ReduceMax") ? Op("Max", {extreme, Like(extreme, lowest)})
+                              : Op("Min", {extreme, Like(extreme, lowest + levels - 1)});
+}
+
 std::optional<Values> Widen(const Call& call, const OutputFacts& facts,
                             const OnnxSchema::Parameter& parameter, DType dtype) {
   if (!IsFloat(dtype)) {
@@ -122,6 +132,8 @@ std::optional<Values> Widen(const Call& call, const OutputFacts& facts,
       widened.inputs[i] = Cast(call.inputs[i], *usable);
   }
   Values results = Builder::Current().Emit(std::move(widened));
+  if (!IsFloat(dtype) && call.IsAnyOf("ReduceMax ReduceMin"))
+    results[0] = WithinRange(call, results[0]);
   for (auto [result, wanted] : std::views::zip(results, facts))
     result = Cast(result, wanted.type.dtype);
   return results;

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from harness import assert_same, convert, refusal, session
 from steps import normal
@@ -97,3 +98,26 @@ def test_equal_sequences_stay_apart_below_opset_14(tmp_path):
     x = normal(2)
     a, b = converted(saved(tmp_path, graph, 13), 13, [x], "--simplify")
     assert_same(a + b, [x] * 4)
+
+
+@pytest.mark.parametrize("placeholder", ["?", "*", "-1", "None"])
+def test_placeholder_is_no_name(tmp_path, placeholder):
+    source = saved(tmp_path, "(float[a, b] x) => (float[?, ?] y) { y = Trilu(x) }", 17)
+    model = onnx.load(source)
+    for dim in model.graph.input[0].type.tensor_type.shape.dim:
+        dim.dim_param = placeholder
+    onnx.save(model, source)
+    x = normal(3, 1)
+    assert_same(converted(source, 11, [x]), [np.triu(x)])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "extremes"), [("bool", [0, 1]), ("int8", [-128, 127]), ("uint8", [0, 255])]
+)
+def test_extremes_of_nothing(tmp_path, dtype, extremes):
+    graph = f"""({dtype}[n] x) => ({dtype}[1] low, {dtype}[1] high) {{
+        low = ReduceMax(x) high = ReduceMin(x) }}"""
+    model = convert(saved(tmp_path, graph, 20), tmp_path / "out.onnx", 11)
+    # ONNX Runtime gives 0 for any integer dtype.
+    got = ReferenceEvaluator(str(model)).run(None, {"x": np.zeros(0, dtype)})
+    assert_same(got, list(np.array(extremes, dtype)[:, None]))

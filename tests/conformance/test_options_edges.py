@@ -305,3 +305,38 @@ def test_cut_is_refused_where_a_write_crosses_it(tmp_path):
     assert "after the cut" in refusal(tmp_path / "model.pt", 18, *flags)
     source = export(tmp_path, torch.nn.Sequential(Patch(), torch.nn.Tanh()), (torch.ones(4),))
     assert "ends with a write" in opsmith("convert", source, "--cut-at", "0").stderr
+
+
+BLIND = torch.arange(4)[:, None].expand(4, 48) > 1
+FINE = {
+    "bound short of 1": lambda x: torch.logit((x * 40).sigmoid(), 1e-6),
+    "phase from a product": lambda x: ((x[:, :1] + 3000) @ (1 + W[:1])).sin(),
+    "mask over a count": lambda x: (
+        x.masked_fill(BLIND, -1e9) / (x > 0).sum().float().sqrt()
+    ).softmax(-1),
+    "mask by an inverse": lambda x: (
+        x.masked_fill(BLIND, -1e9) * (x > 0).sum().float().rsqrt()
+    ).softmax(-1),
+    "three masks": lambda x: sum(
+        (torch.where(x > n, -1e9, 0) for n in (-9, -8, -7)), x * 0 - 40
+    ).softmax(-1),
+}
+
+
+@pytest.mark.parametrize("opset", [10, 13])
+@pytest.mark.parametrize("name", FINE)
+def test_fine_points_of_float16(tmp_path, name, opset):
+    x = torch.linspace(0.5, 1, 4 * 48).reshape(4, 48)
+    model, _ = narrowed(tmp_path, FINE[name], (x,), "--fp16", opset)
+    (got,) = run_in_true_halves(model, arrays([x]))
+    assert_same([got.astype("float16")], arrays(FINE[name](x).half()), scaled=True)
+
+
+def test_sizes_of_a_long_split_stay_in_the_model(tmp_path):
+    def shuffle(x):
+        return torch.cat(x.split([1, 2] * 100)[::-1])
+
+    x = torch.arange(300.0)
+    source = export(tmp_path, shuffle, (x,))
+    output = convert(source, tmp_path / "out.onnx", 18, "--external-data", "always")
+    assert_same(run(output, 18, arrays([x])), arrays(shuffle(x)))
