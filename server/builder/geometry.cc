@@ -118,6 +118,13 @@ int64_t AxisOf(const Call& call) {
   return NormalizeAxis(call.attribute("axis").AsInt(), call.input(0).rank());
 }
 
+Ints ChosenAxes(const Call& call) {
+  const int64_t rank = call.input(0).rank();
+  const Argument& axes = call.attribute("axes");
+  return axes.is_none() || axes.AsInts().empty() ? AxisRange(0, rank)
+                                                 : NormalizeAxes(axes.AsInts(), rank);
+}
+
 Window::Window(const Call& call) {
   const int64_t spatial = call.input(0).rank() - 2;
   Require(spatial > 0, "{} needs a batch axis, a channel axis and at least one more",

@@ -35,6 +35,9 @@ std::optional<std::vector<AxisSlice>> ResolveSlice(const Call& call);
 // The attribute `axis`, counted from the front of the first operand.
 int64_t AxisOf(const Call& call);
 
+// The attribute `axes`, counted from the front. All axes if it is missing or empty.
+Ints ChosenAxes(const Call& call);
+
 // The sliding window of Conv or a pooling operator, with each default filled in.
 struct Window {
   explicit Window(const Call& call);

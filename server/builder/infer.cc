@@ -27,7 +27,8 @@ OutputFacts InferTypes(const Call& call, Symbols& symbols) {
     return {{{OutputDType(call, 0), call.input(0).shape()}}};
   }
   // With an empty list of axes, ONNX squeezes none and ONNX Runtime all.
-  if (ranked && call.Is("Squeeze") && call.input(1) && call.input(1).size() == 0)
+  if (ranked && call.Is("Squeeze") && (call.input(1) || !call.attribute("axes").is_none()) &&
+      call.FixedListOperand("axes", 1) == Ints())
     return {{{OutputDType(call, 0)}}};
   const std::vector<Dims> shapes = ranked ? InferShapes(call, symbols) : std::vector<Dims>();
   OutputFacts facts =

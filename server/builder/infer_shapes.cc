@@ -5,9 +5,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_split.h"
 #include "base/refusal.h"
-#include "builder/einsum_labels.h"
 #include "builder/geometry.h"
 #include "builder/infer.h"
+#include "ir/einsum_labels.h"
 
 namespace opsmith {
 namespace {
@@ -30,6 +30,11 @@ Shapes OfBroadcast(const Call& call, Symbols& symbols) {
   Dims shape;
   for (const Value input : call.inputs) shape = Broadcast(shape, input.shape(), symbols);
   return {shape};
+}
+
+// ONNX Runtime also lets the slope enlarge the input. Before 7, the slope goes by channel.
+Shapes OfPRelu(const Call& call, Symbols& symbols) {
+  return call.schema->version < 7 ? OfFirstInput(call, symbols) : OfBroadcast(call, symbols);
 }
 
 Shapes OfReshape(const Call& call, Symbols& symbols) {
@@ -281,9 +286,11 @@ Shapes OfResize(const Call& call, Symbols& symbols) {
     for (const Argument& scale : listed.AsList()) scales.push_back(scale.AsDouble());
   }
   if (!shape || std::ssize(*shape) != x.rank()) return {};
-  const Argument& chosen = call.attribute("axes");
-  const Ints axes =
-      chosen.is_none() ? AxisRange(0, x.rank()) : NormalizeAxes(chosen.AsInts(), x.rank());
+  const Ints axes = ChosenAxes(call);
+  if (const Argument& policy = call.attribute("keep_aspect_ratio_policy");
+      !policy.is_none() && policy.AsText() != "stretch") {
+    for (const int64_t axis : axes) (*shape)[axis] = symbols.Anonymous();
+  }
   for (const auto [axis, scale] : std::views::zip(axes, scales)) {
     if (!x.dim(axis).is_constant() || scale == 1) continue;
     const float size = static_cast<float>(x.dim(axis).constant()) * static_cast<float>(scale);
@@ -306,7 +313,7 @@ const auto& ShapeFunctions() {
        "Cosh CumSum Elu "
        "Erf Exp Floor Gelu GroupNormalization HardSigmoid HardSwish Identity InstanceNormalization "
        "IsInf IsNaN "
-       "LayerNormalization LeakyRelu Log LogSoftmax MeanVarianceNormalization Mish Neg Not PRelu "
+       "LayerNormalization LeakyRelu Log LogSoftmax MeanVarianceNormalization Mish Neg Not "
        "Reciprocal Relu "
        "Round ScatterElements ScatterND Selu Sigmoid Sign Sin Sinh Softmax Softplus Sqrt Tan Tanh "
        "Trilu",
@@ -332,6 +339,7 @@ const auto& ShapeFunctions() {
       {"Gemm", OfGemm},
       {"MatMul", OfMatMul},
       {"Pad", OfPad},
+      {"PRelu", OfPRelu},
       {"Range", OfRange},
       {"Reshape", OfReshape},
       {"Resize Upsample", OfResize},

@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "base/refusal.h"
+#include "ir/einsum_labels.h"
 #include "onnx/defs/schema.h"
 
 namespace opsmith {
@@ -42,6 +43,17 @@ void CheckDivisors(std::string_view op, const Context& context) {
           "the length of each part must be positive");
 }
 
+// libonnx looks up the output's letters without checking that an input has them.
+void CheckEquation(const Context& context) {
+  Ints ranks;
+  for (size_t i = 0; i < context.getNumInputs(); ++i) {
+    if (!onnx::hasInputShape(context, i)) return;
+    ranks.push_back(ShapeOfInput(context, i).dim_size());
+  }
+  if (const onnx::AttributeProto* equation = context.getAttribute("equation"))
+    ParseEinsum(equation->s(), ranks);
+}
+
 // The positions of the inputs that have an element for each axis of the result.
 std::vector<size_t> ShapeOperands(const onnx::OpSchema& schema) {
   std::vector<size_t> positions;
@@ -62,6 +74,7 @@ void GuardInference(onnx::OpSchema& schema) {
       [op = schema.Name(), shapes = ShapeOperands(schema),
        infer = schema.GetTypeAndShapeInferenceFunction()](Context& context) {
         CheckDivisors(op, context);
+        if (op == "Einsum") CheckEquation(context);
         for (const size_t position : shapes) {
           for (const auto& length : ShapeOfInput(context, position).dim()) {
             Require(length.dim_value() <= kMaxResults, "a tensor has over {} axes", kMaxRank);

@@ -28,7 +28,8 @@ inline double Epsilon(DType dtype) {
 
 // From 11, Clip takes a missing bound as the dtype's finite extreme on the side of `sign`.
 inline Value BoundOrExtreme(Value bound, Value x, int sign) {
-  return bound || !IsFloat(x.dtype()) ? bound : Like(x, sign * LargestFloat(x.dtype()));
+  if (bound) return bound.type().shape ? Reshape(bound, {}) : bound;
+  return !IsFloat(x.dtype()) ? bound : Like(x, sign * LargestFloat(x.dtype()));
 }
 
 inline Value ClipByExtrema(Value x, Value low, Value high) {

@@ -23,6 +23,9 @@ GRAPHS = {
         }}""",
     "Resize shrinks in float32": RESIZED % "1, 1, 0.7, 0.9",
     "Resize grows in float32": RESIZED % "1, 1, 1.3, 1.9",
+    "PRelu's slope enlarges": """(float[2, 1] x, float[3] slope) => (int64[2] size) {
+        y = PRelu(x, slope) size = Shape(y) }""",
+    "Clip's bound has an axis": """(float x, float[1] low) => (float y) { y = Clip(x, low) }""",
     "SAME has output_padding": TRANSPOSED
     % 'strides = [2], auto_pad = "SAME_UPPER", output_padding = [1]',
     "output_shape is below the input's": TRANSPOSED % "output_shape = [7]",
@@ -121,3 +124,24 @@ def test_extremes_of_nothing(tmp_path, dtype, extremes):
     # ONNX Runtime gives 0 for any integer dtype.
     got = ReferenceEvaluator(str(model)).run(None, {"x": np.zeros(0, dtype)})
     assert_same(got, list(np.array(extremes, dtype)[:, None]))
+
+
+@pytest.mark.parametrize(
+    ("opset", "shape", "node"),
+    [
+        (18, "22, 11", 'Resize<keep_aspect_ratio_policy = "not_larger">(x, "", "", sizes)'),
+        (18, "4, 4", 'Resize<axes: ints = []>(x, "", scales)'),
+        (18, "n, n", 'Resize<axes: ints = []>(x, "", scales)'),
+        (11, "1, 4", "Squeeze<axes: ints = []>(x)"),
+    ],
+)
+def test_rare_attribute(tmp_path, opset, shape, node):
+    graph = f"""(float[{shape}] x) => (int64[?] size)
+        <int64[2] sizes = {{13, 13}}, float[2] scales = {{2, 2}}>
+        {{ y = {node} size = Shape(y) }}"""
+    source = saved(tmp_path, graph, opset)
+    x = normal(*map(int, shape.replace("n", "4").split(",")))
+    for target in {11, opset}:
+        assert_same(
+            converted(source, target, [x], "--simplify"), session(source).run(None, {"x": x})
+        )

@@ -26,6 +26,7 @@ MODELS = {
         "int64 i = {0}",
         "t = SequenceAt(s, i) y = Expand(x, t)",
     ),
+    "one that no input has": ("float[2] x", "", 'y = Einsum<equation = "...->i">(x)'),
     "names no type": ("float[2, 2] x", "", "y = EyeLike<dtype = 0>(x)"),
     "theta does not fit": ("float[2, 2, 3] x", "int64[4] s = {3, 1, 2, 2}", "y = AffineGrid(x, s)"),
     "an offset for each window": (

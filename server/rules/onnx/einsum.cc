@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "builder/einsum_labels.h"
 #include "builder/ops.h"
+#include "ir/einsum_labels.h"
 #include "rules/onnx/families.h"
 
 namespace opsmith {

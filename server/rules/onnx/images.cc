@@ -1,5 +1,6 @@
 // Steps of the operators that rearrange the elements of images.
 
+#include "builder/geometry.h"
 #include "rules/onnx/attributes.h"
 #include "rules/onnx/families.h"
 #include "rules/onnx/interpolation.h"

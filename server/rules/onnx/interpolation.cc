@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/limits.h"
+#include "builder/geometry.h"
 #include "rules/onnx/attributes.h"
 
 namespace opsmith {
@@ -222,12 +223,6 @@ Value ResizeByGathering(const OnnxNode& node) {
 
 Value UnlessEmpty(Value operand) {
   return operand && operand.type().shape && operand.size() == 0 ? Value() : operand;
-}
-
-Ints ChosenAxes(const OnnxNode& node) {
-  const int64_t rank = node.input(0).rank();
-  const Argument& axes = node.attribute("axes");
-  return axes.is_none() ? AxisRange(0, rank) : NormalizeAxes(axes.AsInts(), rank);
 }
 
 }  // namespace opsmith

@@ -34,7 +34,5 @@ Value ResizeByGathering(const OnnxNode& node);
 
 // Null for an empty operand, which is how Resize-11 omits one.
 Value UnlessEmpty(Value operand);
-// The axes that the operands of a Resize or a CenterCropPad speak of.
-Ints ChosenAxes(const OnnxNode& node);
 
 }  // namespace opsmith

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/limits.h"
+#include "builder/geometry.h"
 #include "rules/onnx/families.h"
 #include "rules/onnx/interpolation.h"
 

@@ -1,4 +1,4 @@
-#include "builder/einsum_labels.h"
+#include "ir/einsum_labels.h"
 
 #include <algorithm>
 #include <string>
@@ -44,19 +44,19 @@ Ints OutputLabels(std::optional<std::string_view> text, Ints all) {
 
 }  // namespace
 
-EinsumLabels ParseEinsum(std::string_view equation, const Values& operands) {
+EinsumLabels ParseEinsum(std::string_view equation, const Ints& ranks) {
   std::string compact(equation);
   std::erase(compact, ' ');
   const std::vector<std::string_view> sides = absl::StrSplit(compact, "->");
   const std::vector<std::string_view> texts = absl::StrSplit(sides.front(), ',');
-  Require(sides.size() <= 2 && texts.size() == operands.size(),
-          "'{}' is not an equation for {} inputs", equation, operands.size());
+  Require(sides.size() <= 2 && texts.size() == ranks.size(),
+          "'{}' is not an equation for {} inputs", equation, ranks.size());
   if (std::ssize(texts) > kMaxResults)
     Refuse(Code::kLimitExceeded, "it has over {} inputs", kMaxResults);
   EinsumLabels labels;
   Ints all;
   for (size_t i = 0; i < texts.size(); ++i) {
-    const int64_t rank = operands[i].rank();
+    const int64_t rank = ranks[i];
     const int64_t unnamed = rank - std::ranges::count_if(texts[i], absl::ascii_isalpha);
     const Ints& term =
         labels.inputs.emplace_back(ParseTerm(texts[i], std::max<int64_t>(unnamed, 0)));
@@ -65,6 +65,12 @@ EinsumLabels ParseEinsum(std::string_view equation, const Values& operands) {
   }
   labels.output = OutputLabels(sides.size() == 2 ? std::optional(sides[1]) : std::nullopt, all);
   return labels;
+}
+
+EinsumLabels ParseEinsum(std::string_view equation, const Values& operands) {
+  Ints ranks;
+  for (const Value operand : operands) ranks.push_back(operand.rank());
+  return ParseEinsum(equation, ranks);
 }
 
 }  // namespace opsmith

@@ -15,6 +15,7 @@ struct EinsumLabels {
 };
 
 // Refuses an equation that does not fit the operands' ranks.
+EinsumLabels ParseEinsum(std::string_view equation, const Ints& ranks);
 EinsumLabels ParseEinsum(std::string_view equation, const Values& operands);
 
 }  // namespace opsmith
