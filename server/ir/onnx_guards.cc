@@ -54,6 +54,12 @@ void CheckEquation(const Context& context) {
     ParseEinsum(equation->s(), ranks);
 }
 
+// libonnx reads its first element unchecked.
+void CheckDepth(const Context& context) {
+  const onnx::TensorProto* depth = context.getNumInputs() > 1 ? context.getInputData(1) : nullptr;
+  Require(depth == nullptr || !std::ranges::contains(depth->dims(), 0), "its depth is empty");
+}
+
 // The positions of the inputs that have an element for each axis of the result.
 std::vector<size_t> ShapeOperands(const onnx::OpSchema& schema) {
   std::vector<size_t> positions;
@@ -75,6 +81,7 @@ void GuardInference(onnx::OpSchema& schema) {
        infer = schema.GetTypeAndShapeInferenceFunction()](Context& context) {
         CheckDivisors(op, context);
         if (op == "Einsum") CheckEquation(context);
+        if (op == "OneHot") CheckDepth(context);
         for (const size_t position : shapes) {
           for (const auto& length : ShapeOfInput(context, position).dim()) {
             Require(length.dim_value() <= kMaxResults, "a tensor has over {} axes", kMaxRank);

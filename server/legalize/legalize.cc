@@ -1,6 +1,7 @@
 #include "legalize/legalize.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/cleanup/cleanup.h"
 #include "builder/fold.h"
@@ -17,9 +18,13 @@ constexpr int kMaxStepDepth = 200;
 // Steps emit through the same builder, so whatever they emit comes back here until it is legal.
 class Legalizer {
  public:
-  Legalizer(const OnnxSteps& steps, int opset, bool keeps_nodes,
+  Legalizer(const OnnxSteps& steps, int opset, const Graph& graph,
             std::span<const std::string_view> avoided)
-      : steps_(steps), opset_(opset), keeps_nodes_(keeps_nodes), avoided_(avoided) {}
+      : steps_(steps),
+        opset_(opset),
+        keeps_nodes_(graph.keeps_nodes),
+        is_validated_(graph.is_validated),
+        avoided_(avoided) {}
 
   std::optional<Values> operator()(const Call& call, const OutputFacts& facts) {
     Expect(++depth_ < kMaxStepDepth, "the steps of {} go round in a circle", call.schema->name);
@@ -106,14 +111,25 @@ class Legalizer {
     return Apply(change->down, call, call.schema->version, facts);
   }
 
-  static Values Apply(const Step& step, const Call& call, int version, const OutputFacts& facts) {
-    return step.apply(
+  Values Apply(const Step& step, const Call& call, int version, const OutputFacts& facts) const {
+    Values results = step.apply(
         OnnxNode(InVersion(call, *FindSchema(call.schema->name, version)), facts, step.attributes));
+    if (is_validated_) return results;
+    // libonnx passes many operands that the operator does not take, and a step then goes astray.
+    Require(results.size() >= facts.size(), "its operands do not fit its {} results", facts.size());
+    for (const auto [result, wanted] : std::views::zip(results, facts)) {
+      if (result && Contradicts({.shape = result.type().shape}, wanted.type)) {
+        Refuse(Code::kInvalidGraph, "its operands do not fit together: they give {}, not {}",
+               ToString(result.type()), ToString(wanted.type));
+      }
+    }
+    return results;
   }
 
   const OnnxSteps& steps_;
   int opset_;
   bool keeps_nodes_;
+  bool is_validated_;
   std::span<const std::string_view> avoided_;
   int depth_ = 0;
 };
@@ -123,7 +139,7 @@ class Legalizer {
 Graph Legalize(Graph graph, const OnnxSteps& steps, int opset, Arena& arena,
                std::vector<Diagnostic>& warnings, std::span<const std::string_view> avoided) {
   Schedule(graph);
-  Builder builder(arena, Legalizer(steps, opset, graph.keeps_nodes, avoided));
+  Builder builder(arena, Legalizer(steps, opset, graph, avoided));
   Graph legal = Rebuild(graph, builder,
                         [](const Node&, const Call&, const OutputFacts&) { return std::nullopt; });
   Schedule(legal);
