@@ -167,11 +167,13 @@ Shapes OfTile(const Call& call, Symbols&) {
 Shapes OfPad(const Call& call, Symbols&) {
   const std::optional<Dims> pads = call.ListOperand("pads", 1);
   const std::optional<Ints> given = call.FixedListOperand("axes", 3);
-  if (!pads || !given) return {};
+  if (!given) return {};
   Dims shape = call.input(0).shape();
   const Ints axes =
       call.input(3) ? NormalizeAxes(*given, std::ssize(shape)) : AxisRange(0, std::ssize(shape));
-  RequireSame(std::ssize(*pads), 2 * std::ssize(axes), "the number of pads and twice that of axes");
+  RequireSame(pads ? std::ssize(*pads) : call.input(1).size(), 2 * std::ssize(axes),
+              "the number of pads and twice that of axes");
+  if (!pads) return {};
   for (size_t i = 0; i < axes.size(); ++i)
     shape[axes[i]] = shape[axes[i]] + (*pads)[i] + (*pads)[axes.size() + i];
   return {shape};

@@ -29,6 +29,7 @@ MODELS = {
     "one that no input has": ("float[2] x", "", 'y = Einsum<equation = "...->i">(x)'),
     "its depth is empty": ("int64[2] x, float[2] v", "int64[0] n = {}", "y = OneHot(x, n, v)"),
     "do not fit together": ("float x, float[3, 4] s", "", "y = RMSNormalization<axis = 0>(x, s)"),
+    "the number of pads": ("float[2] x, int64[0] p", "", "y = Pad(x, p)"),
     "names no type": ("float[2, 2] x", "", "y = EyeLike<dtype = 0>(x)"),
     "theta does not fit": ("float[2, 2, 3] x", "int64[4] s = {3, 1, 2, 2}", "y = AffineGrid(x, s)"),
     "an offset for each window": (
