@@ -21,25 +21,35 @@ bool TakesItsTypes(const Job& job, const Translation& translation) {
   }
 }
 
-// Tries the later opsets, so that the number is one that was seen to work.
+// Those of `blockers` that `opset` does not have.
+std::vector<Diagnostic*> GoneAt(Job& job, int opset, std::vector<Diagnostic*> blockers) {
+  const Translation later = job.Translate(opset);
+  if (later.blockers.empty() && !TakesItsTypes(job, later)) return {};
+  absl::flat_hash_set<const Origin*> blocked;
+  for (const Diagnostic& blocker : later.blockers) blocked.insert(blocker.origin);
+  // A blocker without an origin is the checker's, which runs only when nothing else blocks.
+  if (!later.blockers.empty()) blocked.insert(nullptr);
+  std::erase_if(blockers, [&](const Diagnostic* each) { return blocked.contains(each->origin); });
+  return blockers;
+}
+
+// Tries the later opsets, so that the number is one that was seen to work. The last comes first, or
+// a blocker that never goes would cost a translation at each.
 void FindLowestOpsets(Job& job, std::vector<Diagnostic>& blockers) {
-  const auto is_open = [](const Diagnostic& blocker) {
-    return blocker.code == Code::kNotInOpset && !blocker.lowest_opset;
-  };
-  for (int opset = job.opset() + 1; opset <= kMaxOpset && std::ranges::any_of(blockers, is_open);
-       ++opset) {
-    const Translation later = job.Translate(opset);
-    if (later.blockers.empty() && !TakesItsTypes(job, later)) continue;
-    absl::flat_hash_set<const Origin*> still_blocked;
-    for (const Diagnostic& blocker : later.blockers) still_blocked.insert(blocker.origin);
-    // A blocker without an origin is the checker's, which runs only when nothing else blocks.
-    if (!later.blockers.empty()) still_blocked.insert(nullptr);
-    for (Diagnostic& blocker : blockers) {
-      if (is_open(blocker) && !still_blocked.contains(blocker.origin)) blocker.lowest_opset = opset;
-    }
-  }
+  std::vector<Diagnostic*> open;
   for (Diagnostic& blocker : blockers) {
-    if (is_open(blocker)) blocker.code = Code::kUnsupportedUse;
+    if (blocker.code != Code::kNotInOpset) continue;
+    blocker.code = Code::kUnsupportedUse;
+    open.push_back(&blocker);
+  }
+  if (open.empty() || job.opset() == kMaxOpset) return;
+  open = GoneAt(job, kMaxOpset, std::move(open));
+  for (int opset = job.opset() + 1; opset <= kMaxOpset && !open.empty(); ++opset) {
+    for (Diagnostic* blocker : GoneAt(job, opset, open)) {
+      blocker->code = Code::kNotInOpset;
+      blocker->lowest_opset = opset;
+    }
+    std::erase_if(open, [](const Diagnostic* each) { return each->lowest_opset.has_value(); });
   }
 }
 

@@ -6,7 +6,15 @@ import pytest
 
 import native
 from harness import CLI, CONVNET, convert, opsmith
-from past_limits import CALLS_PAST_LIMITS, MESSAGES, arguments, confine, confined_server, graph
+from past_limits import (
+    CALLS_PAST_LIMITS,
+    MESSAGES,
+    arguments,
+    confine,
+    confined_server,
+    graph,
+    model,
+)
 
 
 @pytest.fixture
@@ -78,3 +86,11 @@ def test_huge_constant_is_left_to_the_runtime(tmp_path):
     (tmp_path / "model").write_bytes(graph(nodes, (1,)))
     assert opsmith("convert", tmp_path / "model", preexec_fn=confine).returncode == 0
     assert (tmp_path / "model.onnx").stat().st_size < 1000
+
+
+def test_blocker_that_no_opset_lifts_costs_no_translation_at_each(tmp_path):
+    chain = " ".join(f"v{i + 1} = Neg(v{i})" for i in range(80_000))
+    head = "net (float v0, string s) => (float v80000, string t)"
+    (tmp_path / "model").write_bytes(model(f"{head} {{ {chain} t = Add(s, s) }}"))
+    done = opsmith("convert", tmp_path / "model", "--opset", 7, preexec_fn=confine)
+    assert done.returncode == 1 and "UNSUPPORTED_USE" in done.stderr, done.stderr
