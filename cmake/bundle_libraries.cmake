@@ -1,6 +1,7 @@
 # Runs at install time. Copies the shared libraries of `programs` into the installed tree, under the
 # names that they are loaded by, since a wheel cannot hold links.
 
+cmake_policy(VERSION 4.4) # An install script starts with none set.
 set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} MODULES ${module}
      RESOLVED_DEPENDENCIES_VAR libraries

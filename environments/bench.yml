@@ -13,5 +13,5 @@ dependencies:
   - pip
   - pip: # conda-forge's onnxscript is too old for this torch
       - onnxscript==0.7.2
-      - onnxslim==0.1.99
-      - matplotlib==3.10.7
+      - onnxslim==0.1.101
+      - matplotlib==3.11.2

@@ -1,7 +1,7 @@
 # What it takes to build opsmith. Debian's onnx stops at opset 17, hence conda-forge.
 channels: [conda-forge]
 dependencies:
-  - gxx=15.3.0
+  - gxx=16.2.0
   - binutils=2.46.1 # or CMake needs the system's ar and strip
   - cmake=4.4.4
   - ninja=1.13.2

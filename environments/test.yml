@@ -12,7 +12,7 @@ dependencies:
   - grpcio=1.83.1
   - grpcurl=1.9.3
   - strace=7.2
-  - jq=1.8.1
+  - jq=1.8.2
   - make=4.4.1
   - pip
   - pip: # conda-forge lacks it, and PyTorch's operator samples import it

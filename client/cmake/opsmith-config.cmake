@@ -1,7 +1,7 @@
 include("${CMAKE_CURRENT_LIST_DIR}/opsmith-targets.cmake")
 
 cmake_policy(PUSH)
-cmake_policy(VERSION 3.21...4.4)
+cmake_policy(VERSION 4.4)
 
 # opsmith_convert_model(<target> MODEL <file> [OUTPUT <file>] [OPSET <n>] [OPTIONS <flag>...]
 #                       [EXCLUDE_FROM_ALL])
