@@ -22,6 +22,10 @@ std::span<const Expression> ParametersOf(const Expression& type) {
   return std::span(type.operands).subspan(1);
 }
 
+bool HasParts(const Expression& type) {
+  return type.kind == Expression::Kind::kIndex || type.name.contains('.');
+}
+
 const Object* ExampleAt(const Object* examples, size_t index) {
   return examples != nullptr && index < examples->items.size() ? examples->items[index] : nullptr;
 }
@@ -31,6 +35,7 @@ class InputDeclarer {
   InputDeclarer(const Script& script, std::span<const InputSpec> given, Block& body, Arena& arena)
       : script_(script), given_(given), body_(body), arena_(arena) {
     for (const InputSpec& spec : given) names_.insert(spec.name);
+    for (const auto& parameter : script.entry->parameters) parameters_.insert(parameter.name);
   }
 
   // Whether the request gives the next input, which would be `name` or a part of it.
@@ -38,8 +43,7 @@ class InputDeclarer {
     if (names_.contains(name) || names_.contains(absl::StrCat(body_.inputs.size()))) return true;
     const Expression& held =
         HeadOf(type) == "Optional" && !ParametersOf(type).empty() ? ParametersOf(type)[0] : type;
-    const bool has_parts = held.kind == Expression::Kind::kIndex || held.name.contains('.');
-    return has_parts && !GivenKeys(name).empty();
+    return HasParts(held) && !GivenKeys(name).empty();
   }
 
   Object* Declare(const Expression& type, std::string_view name, const Object* example) {
@@ -66,9 +70,20 @@ class InputDeclarer {
     std::vector<std::string_view> keys;
     for (const InputSpec& spec : given_) {
       std::string_view key = spec.name;
-      if (absl::ConsumePrefix(&key, name) && absl::ConsumePrefix(&key, "_")) keys.push_back(key);
+      if (absl::ConsumePrefix(&key, name) && absl::ConsumePrefix(&key, "_") &&
+          !IsOfLongerParameter(spec.name, name.size()))
+        keys.push_back(key);
     }
     return keys;
+  }
+
+  // `state_mask` is no part of `state` if it is a parameter itself.
+  bool IsOfLongerParameter(std::string_view given, size_t length) const {
+    for (size_t end = given.size(); end > length && end != std::string_view::npos;
+         end = given.rfind('_', end - 1)) {
+      if (parameters_.contains(given.substr(0, end))) return true;
+    }
+    return false;
   }
 
   std::string_view PartName(std::string_view name, const absl::AlphaNum& key) {
@@ -77,6 +92,9 @@ class InputDeclarer {
 
   Object Input(Type type, std::string_view name, bool is_number) {
     const Value input = body_.inputs.emplace_back(arena_.NewValue({std::move(type)}, &body_));
+    if (!declared_.insert(name).second)
+      Refuse("two inputs of the model would have the name '{}'; rename one of the parameters",
+             name);
     input->name = name;
     input->is_number = is_number;
     return {.leaf = input};
@@ -107,6 +125,11 @@ class InputDeclarer {
     Object dict = {.kind = Object::Kind::kDict};
     if (example != nullptr) dict.keys = example->keys;
     if (example == nullptr) dict.keys.assign_range(GivenKeys(name));
+    if (example == nullptr && HeadOf(item) != "Optional" && HasParts(item))
+      Refuse(
+          "names cannot tell the keys of '{}' from the parts of its items; trace the model, or "
+          "flatten it",
+          name);
     if (example == nullptr && dict.keys.empty()) NoteMissing(PartName(name, "KEY"));
     for (const Argument& key : dict.keys) {
       const std::string_view part =
@@ -152,6 +175,8 @@ class InputDeclarer {
   Block& body_;
   Arena& arena_;
   absl::flat_hash_set<std::string_view> names_;
+  absl::flat_hash_set<std::string_view> parameters_;
+  absl::flat_hash_set<std::string_view> declared_;
   std::string missing_;
   int depth_ = 0;
   int64_t parts_ = 0;

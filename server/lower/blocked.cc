@@ -3,19 +3,20 @@
 #include "lower/interpreter.h"
 
 namespace opsmith {
-namespace {
 
-// Without its schema, all that tells what an operator writes is torch's naming.
-bool MayWrite(const Node& node, const Attribute& argument) {
-  const Target& target = *node.target;
+bool MayWrite(const Target& target, const Attributes& arguments, size_t position) {
+  const std::string_view op = target.name;
   if (target.domain == kOnnxDomain || target.opset != 0 || target.is_foreign) return false;
   if (target.domain != "aten") return true;
-  if (IsInPlace(target.name) && &argument == &node.attributes.front()) return true;
-  if (target.name.starts_with("_amp_") || target.name.starts_with("_fused_")) return true;
-  return argument.is_keyword || argument.name.starts_with("running_") || argument.name == "noise";
+  if (IsInPlace(op) && position == 0) return true;
+  if (op.starts_with("_amp_") || op.starts_with("_fused_")) return true;
+  if (op.starts_with("rrelu_with_noise") && position == 1) return true;
+  if (op == "batch_norm_update_stats") return position > 0;
+  // The running statistics come after the weight and the bias, and before the flag for training.
+  if ((op.contains("batch_norm") || op == "instance_norm") && (position == 3 || position == 4))
+    return arguments.size() <= 5 || arguments[5].value != Argument(false);
+  return arguments[position].is_keyword || arguments[position].name.starts_with("running_");
 }
-
-}  // namespace
 
 // Finding the nearest names is slow, and a model may repeat an operator thousands of times.
 void Interpreter::CheckKnown(const Target& target) {
@@ -53,10 +54,10 @@ Interpreter::Slots Interpreter::BlockNode(const Node& node, const Attributes& ev
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     results.push_back(node.outputs[i] ? StandIn(node.outputs[i], values[i]) : Slot());
   }
-  for (const Attribute& argument : node.attributes) {
-    for (Memory::Handle* tensor : TensorsOf(argument.value)) {
-      if (MayWrite(node, argument)) memory_.Spoil(tensor, values.back());
-    }
+  for (size_t i = 0; i < node.attributes.size(); ++i) {
+    if (!MayWrite(*node.target, node.attributes, i)) continue;
+    for (Memory::Handle* tensor : TensorsOf(node.attributes[i].value))
+      memory_.Spoil(tensor, values.back());
   }
   for (const Attribute& argument : node.attributes) {
     for (Memory::Handle* tensor : TensorsOf(argument.value)) {

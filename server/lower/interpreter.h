@@ -17,6 +17,9 @@ namespace opsmith {
 // That the new value of the input or attribute `state` is the output `output`.
 Diagnostic MutationWarning(std::string_view state, std::string_view output);
 
+// For a call that was refused. Without its schema, all that tells what it writes is torch's naming.
+bool MayWrite(const Target& target, const Attributes& arguments, size_t position);
+
 class Interpreter {
  public:
   Interpreter(const Registry& registry, const RuleOverlay& overlay, int opset, Arena& arena)
@@ -99,6 +102,8 @@ class Interpreter {
   int opset_;
   const Graph* source_ = nullptr;
   bool autocasts_ = false;
+  // A while_loop's symbols stand for other sizes in each run of its blocks.
+  bool is_in_while_ = false;
   bool returned_list_ = false;  // By the latest aten rule, which may be a list of one.
   // The calls of users' rules that are under way, with their attributes.
   std::vector<std::pair<const UserRule*, Attributes>> user_calls_;

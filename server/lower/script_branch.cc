@@ -54,9 +54,9 @@ class BranchBuilder {
       return true;
     } catch (const RaggedItems& ragged) {
       if (!std::exchange(heap_.PooledAxis(phi.result), ragged.axis)) return AddOutput(phi);
-      *phi.result = *heap_.Failed();
+      join_.Fail(phi);
     } catch (const std::exception&) {
-      *phi.result = *heap_.Failed();
+      join_.Fail(phi);
     }
     return false;
   }

@@ -64,6 +64,13 @@ bool HoldsReals(const Datum& list) {
   return list.holds_reals || (!list.items.empty() && list.items.front()->is_real());
 }
 
+Datum* ListLike(ScriptHeap& heap, const Datum& other, Data items) {
+  return heap.New({.kind = kList,
+                   .items = std::move(items),
+                   .holds_reals = HoldsReals(other),
+                   .holds_any = other.holds_any});
+}
+
 Datum* Fold(ScriptHeap& heap, std::string_view function, Datum* first, const Data& items) {
   heap.Spend(items.size());
   for (const Datum* item : items) first = heap.Apply(function, {first, item});
@@ -109,6 +116,7 @@ void Extend(ScriptHeap& heap, Datum& list, const Datum& tail) {
 // Only what a comparison of strings could tell apart need be as Python writes it.
 std::string TextOf(ScriptHeap& heap, const Datum& datum) {
   const Argument content = heap.Read(datum);
+  if (!datum.name.empty()) Refuse("it makes text of a member of an enum; use its value");
   if (content.Is<bool>()) return content.AsBool() ? "True" : "False";
   return datum.is_text() ? std::string(content.AsText()) : absl::StrCat(content.AsInt());
 }
@@ -145,7 +153,7 @@ Datum* CallOnText(const ScriptCall& call, std::string_view text) {
 Datum* CallOnDict(const ScriptCall& call, Datum* dict) {
   ScriptHeap& heap = call.heap;
   if (call.Is("len")) return heap.Leaf(std::ssize(dict->items));
-  if (call.Is("values")) return heap.List(dict->items);
+  if (call.Is("values")) return ListLike(heap, *dict, dict->items);
   if (call.IsAnyOf({"copy", "dict"})) return heap.New(*dict);
   if (call.IsAnyOf({"keys", "items"})) {
     Data entries;
@@ -157,7 +165,9 @@ Datum* CallOnDict(const ScriptCall& call, Datum* dict) {
     }
     return heap.List(entries);
   }
-  if (call.Is("clear")) return &(heap.Mutate(dict) = {.kind = kDict});
+  if (call.Is("clear"))
+    return &(heap.Mutate(dict) = {
+                 .kind = kDict, .holds_reals = HoldsReals(*dict), .holds_any = dict->holds_any});
   if (call.Is("update")) {
     const Datum other = *call[1];
     if (other.kind != kDict) heap.Read(other);
@@ -178,7 +188,7 @@ Datum* CallOnDict(const ScriptCall& call, Datum* dict) {
   if (!is_there) return call.operands.size() > 2 ? call[2] : heap.Leaf({});
   Datum* item = dict->items[position];
   if (call.IsAnyOf({"pop", "Delete"})) {
-    heap.Mutate(dict);
+    heap.Mutate(dict).holds_reals = HoldsReals(*dict);
     dict->keys.erase(dict->keys.begin() + static_cast<ptrdiff_t>(position));
     dict->items.erase(dict->items.begin() + static_cast<ptrdiff_t>(position));
   }
@@ -198,8 +208,7 @@ Datum* CallOnAnyList(const ScriptCall& call, Datum* list) {
     Extend(heap, heap.Mutate(result), *call[1]);
     return result;
   }
-  if (call.Is("clear"))
-    return &(heap.Mutate(list) = {.kind = kList, .holds_reals = HoldsReals(*list)});
+  if (call.Is("clear")) return &(heap.Mutate(list) = *ListLike(heap, *list, {}));
   if (call.Is("len"))
     return heap.Leaf(list->kind == kStack ? heap.Stacked(*list).dim(0)
                                           : Dim(std::ssize(list->items)));
@@ -242,11 +251,9 @@ Datum* EditList(const ScriptCall& call, Datum* list) {
 
 Datum* QueryList(const ScriptCall& call, const Datum& list) {
   ScriptHeap& heap = call.heap;
-  if (call.Is("slice"))
-    return heap.New(
-        {.kind = kList, .items = Sliced(call, heap.Items(list)), .holds_reals = HoldsReals(list)});
+  if (call.Is("slice")) return ListLike(heap, list, Sliced(call, heap.Items(list)));
   if (call.Is("mul")) {
-    Datum* repeated = heap.List({});
+    Datum* repeated = ListLike(heap, list, {});
     for (int64_t count = heap.Read(*call[1]).AsInt(); count > 0 && !heap.Items(list).empty();
          --count)
       Extend(heap, *repeated, list);
@@ -256,8 +263,12 @@ Datum* QueryList(const ScriptCall& call, const Datum& list) {
     return Fold(heap, "operator::add", HoldsReals(list) ? heap.Leaf(0.0) : heap.Leaf(0),
                 heap.Items(list));
   if (call.IsAnyOf({"min", "max"}) && call.operands.size() == 1) {
-    return Fold(heap, call.Is("min") ? "torch::sym_min" : "torch::sym_max",
-                ItemAt(heap, list, *heap.Leaf(0)), heap.Items(list));
+    Datum* first = ItemAt(heap, list, *heap.Leaf(0));
+    if (first->is_number() && !first->is_real() && !first->leaf.Is<Dim>())
+      return Fold(heap, call.Is("min") ? "operator::and_" : "operator::or_", first,
+                  heap.Items(list));
+    return Fold(heap, call.Is("min") ? "torch::sym_min" : "torch::sym_max", first,
+                heap.Items(list));
   }
   if (call.Is("sorted")) {
     Data items = heap.Items(list);
@@ -267,7 +278,7 @@ Datum* QueryList(const ScriptCall& call, const Datum& list) {
       return std::pair(number.AsDouble(), item->is_real() ? 0 : number.AsInt());
     };
     std::ranges::stable_sort(items, {}, rank);
-    return heap.List(items);
+    return ListLike(heap, list, items);
   }
   if (!call.IsAnyOf({"any", "all", "__contains__", "count", "index"})) return nullptr;
   Data truths;
@@ -317,7 +328,7 @@ Datum* ItemAt(ScriptHeap& heap, const Datum& container, const Datum& index) {
         container.kind == kDict ? KeyOf(heap, index) : NewText(heap, TextOf(heap, index))->leaf;
     const size_t position = PositionOf(container, key);
     Require(position < container.items.size(), "there is no entry '{}'",
-            TextOf(heap, index.is_text() || index.leaf.Is<Dim>() ? index : *heap.Leaf("")));
+            TextOf(heap, *heap.Leaf(index.is_text() || index.leaf.Is<Dim>() ? index.leaf : "")));
     return container.items[position];
   }
   const Dim position = heap.Read(index).AsDim();

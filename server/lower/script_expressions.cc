@@ -144,8 +144,11 @@ Datum* ScriptRunner::Global(std::string_view name) {
                         index < script.constants->items.size())
     return heap_.Import(*script.constants->items[index], "");
   const size_t dot = name.rfind('.');
-  if (const Expression* member = ClassConstant(script, name.substr(0, dot), name.substr(dot + 1)))
-    return Evaluate(*member);
+  if (const Expression* member = ClassConstant(script, name.substr(0, dot), name.substr(dot + 1))) {
+    Datum* value = heap_.New(*Evaluate(*member));
+    if (script.classes.at(name.substr(0, dot)).base == "Enum") value->name = name.substr(0, dot);
+    return value;
+  }
   if (script.functions.contains(name) || script.classes.contains(name) ||
       name.ends_with(".__new__"))
     return heap_.New({.kind = Datum::Kind::kFunction, .name = name});
@@ -173,7 +176,8 @@ Datum* ScriptRunner::Attribute(Datum* object, std::string_view name) {
       if (field.name == name) return item;
     }
   }
-  if (name == "value" && object->kind == Datum::Kind::kLeaf) return object;  // Of an enum.
+  if (name == "value" && object->kind == Datum::Kind::kLeaf)
+    return heap_.Leaf(object->leaf);  // Of an enum.
   return heap_.Failed(Code::kUnsupportedUse,
                       Format("it uses '{}' of {}, which the archive has no code for", name,
                              object->name.empty() ? "a built-in value" : object->name));
@@ -192,8 +196,10 @@ Datum* ScriptRunner::IsInstance(Datum* value, const Expression& type) {
     return heap_.Apply("operator::and_", {value->items[0], IsInstance(value->items[1], type)});
   if (type.name == "NoneType")
     return CallOperator({heap_, {"aten", "__is__"}, {value, heap_.Leaf({})}});
-  if (!IsDecidable(heap_.script(), *value, type))
+  const auto unknown = [this] {
     return heap_.Failed(Code::kUnsupportedUse, "it asks for a type that only the compiler knew");
+  };
+  if (!IsDecidable(heap_.script(), *value, type)) return unknown();
   if (type.kind == Expression::Kind::kIndex) {
     const auto parameters = std::span(type.operands).subspan(1);
     if (!HasFormOf(*value, type)) return heap_.Leaf(false);
@@ -205,7 +211,7 @@ Datum* ScriptRunner::IsInstance(Datum* value, const Expression& type) {
     for (const Argument& key : value->keys) require(heap_.Leaf(key), parameters.front());
     for (size_t i = 0; i < value->items.size(); ++i)
       require(value->items[i], value->kind == kTuple ? parameters[i] : parameters.back());
-    return all;
+    return value->holds_any && all->leaf != Argument(false) ? unknown() : all;
   }
   const std::string_view own = value->is_tensor()                       ? "Tensor"
                                : value->is_text()                       ? "str"
@@ -241,8 +247,12 @@ Datum* ScriptRunner::CallBuiltIn(const Expression& call, std::string_view name) 
                                                                                 : value->items[1];
   }
   if (const auto& parts = OperandOf(call, 0).operands;
-      value->kind == Datum::Kind::kList && !parts.empty() && parts.back().name == "float")
-    heap_.Edit(value).holds_reals = true;
+      (value->kind == Datum::Kind::kList || value->kind == Datum::Kind::kDict) && !parts.empty()) {
+    const Expression& item = parts.back();
+    heap_.Edit(value).holds_reals = item.name == "float";
+    value->holds_any =
+        AdmitsNone(item) || (!item.operands.empty() && item.operands.front().name == "Union");
+  }
   if (!value->is_tensor() || (type != "int" && type != "float" && type != "number")) return value;
   Enter(call, "aten::item");
   return CallOperator(
@@ -250,14 +260,17 @@ Datum* ScriptRunner::CallBuiltIn(const Expression& call, std::string_view name) 
 }
 
 Datum* ScriptRunner::CallFunction(const Datum& callee, Data arguments) {
-  if (const Value failure = heap_.FailureOf(callee)) {
+  if (heap_.FailureOf(callee)) {
     // It may have changed whatever it was given.
+    const Datum* failed = heap_.Tensor(heap_.Hoisted(heap_.FailureOf(callee)));
+    arguments.push_back(heap_.New(callee));
+    heap_.Derive(*failed, arguments);
+    heap_.Spoil(arguments, *failed);
     for (Datum* argument : arguments) {
-      if (argument->is_tensor()) heap_.memory().Spoil(heap_.HandleOf(*argument), failure);
       if (argument->is_list() || argument->kind == Datum::Kind::kDict)
-        heap_.Mutate(argument) = callee;
+        heap_.SpoilContainer(argument, *failed);
     }
-    return heap_.New(callee);
+    return heap_.New(*failed);
   }
   Require(callee.kind == Datum::Kind::kFunction, "it calls what is no function");
   std::string_view name = callee.name;
@@ -280,13 +293,20 @@ Datum* ScriptRunner::Call(const Expression& call, size_t expected) {
   const Expression& callee = call.operands.front();
   const bool is_global = callee.kind == Expression::Kind::kGlobal;
   if (Datum* result = is_global ? CallBuiltIn(call, callee.name) : nullptr) return result;
-  ScriptCall bound = {.heap = heap_, .expected = expected};
+  ScriptCall bound = {.heap = heap_, .expected = expected, .file = call.file};
   std::optional<Target> target = is_global ? OperatorNamed(callee.name) : std::nullopt;
+  const Datum* function = nullptr;
   if (callee.kind == Expression::Kind::kAttribute && callee.name == "tolist") {
-    target = {"prim", "tolist"};
-    bound.operands = {Evaluate(callee.operands.front())};
+    Datum* receiver = Evaluate(callee.operands.front());
+    if (receiver->is_tensor()) {
+      target = {"prim", "tolist"};
+      bound.operands = {receiver};
+    } else {
+      function = Attribute(receiver, callee.name);
+    }
+  } else if (!target) {
+    function = Evaluate(callee);
   }
-  const Datum* function = target ? nullptr : Evaluate(callee);
   for (const Expression& operand : call.operands | std::views::drop(1)) {
     if (operand.keyword.empty()) {
       bound.operands.push_back(Evaluate(operand));

@@ -77,7 +77,9 @@ Datum* ScriptHeap::Import(const Object& object, std::string_view path) {
   const auto nested = Nested();
   if (object.kind == Object::Kind::kLeaf || object.kind == Object::Kind::kGlobal) {
     const bool is_number = object.leaf.Is<Value>() && object.leaf.AsValue()->is_number;
-    return imports_[&object] = Leaf(is_number ? interpreter_.Evaluate(object.leaf) : object.leaf);
+    return imports_[&object] =
+               New({.leaf = is_number ? interpreter_.Evaluate(object.leaf) : object.leaf,
+                    .name = object.kind == Object::Kind::kLeaf ? object.name : ""});
   }
   using enum Datum::Kind;
   constexpr Datum::Kind kKinds[] = {kLeaf, kList, kTuple, kDict, kInstance};
@@ -126,9 +128,12 @@ Datum& ScriptHeap::Mutate(Datum* datum) {
   }
   for (Datum* other : reached) {
     if (other == datum || FailureOf(*other)) continue;
-    Edit(other) = *Failed(Code::kUndecidableAliasing,
-                          "it changes a container that may or may not be one that is read later; "
-                          "copy it first");
+    const Datum* failed =
+        Failed(Code::kUndecidableAliasing,
+               "it changes a container that may or may not be one that is read later; "
+               "copy it first");
+    Derive(*failed, {other, datum});
+    Edit(other) = *failed;
   }
   return Edit(datum);
 }
@@ -193,47 +198,6 @@ void ScriptHeap::Resume(const Excursion& excursion, absl::FunctionRef<void()> bo
 
 Memory::Handle* ScriptHeap::HandleOf(const Datum& datum) {
   return datum.is_tensor() ? interpreter_.SlotOf(datum.leaf.AsValue()).tensor : nullptr;
-}
-
-Value ScriptHeap::FailureOf(const Datum& datum) {
-  const Memory::Handle* tensor = HandleOf(datum);
-  const bool is_failed = tensor != nullptr && tensor->storage->value.dtype() == DType::kUnknown;
-  return is_failed ? tensor->storage->value : Value();
-}
-
-Datum* ScriptHeap::Failed() {
-  try {
-    throw;
-  } catch (const FailedOperand& operand) {
-    return Tensor(Hoisted(operand.value));
-  } catch (const Refusal& refusal) {
-    if (refusal.code() == Code::kLimitExceeded) throw;
-    return Failed(refusal.code(), refusal.what());
-  }
-}
-
-Datum* ScriptHeap::Failed(Code code, std::string reason) {
-  return Tensor(builder().Unavailable(code, std::move(reason)));
-}
-
-Value ScriptHeap::Hoisted(Value failure) {
-  Values causes;
-  absl::flat_hash_set<const Node*> seen;
-  for (Values pending = {failure}; !pending.empty();) {
-    const Value value = pending.back();
-    pending.pop_back();
-    const Node* node = value ? value->producer : nullptr;
-    if (node == nullptr || !seen.insert(node).second) continue;
-    if (IsOpen(value->block)) {
-      causes.push_back(value);
-      continue;
-    }
-    if (node->blocker != nullptr)
-      causes.push_back(builder().Blocked(node->blocker, {}, {Facts()}).front());
-    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
-  }
-  Spend(seen.size());
-  return builder().Blocked(nullptr, causes, {Facts()}).front();
 }
 
 void ScriptHeap::RefuseKind(const Datum& datum, std::string_view expected) {

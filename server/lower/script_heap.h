@@ -46,12 +46,13 @@ struct Datum {
 
   Kind kind = Kind::kLeaf;
   Argument leaf;          // A tensor is a source value.
-  std::string_view name;  // Of a function, or of the class of an instance or a named tuple.
+  std::string_view name;  // Of a function, or the class of an instance, named tuple or enum.
   std::string_view path;  // Of a submodule.
   std::vector<Datum*> items;
   std::vector<Argument> keys;  // One for each item of a dict or an instance.
   bool holds_numbers = false;  // For a stack.
-  bool holds_reals = false;    // For a list that is empty, or may become so.
+  bool holds_reals = false;    // For a list or dict that is empty, or may become so.
+  bool holds_any = false;      // Whether its type admits items of several kinds.
 };
 
 using Data = std::vector<Datum*>;
@@ -149,10 +150,19 @@ class ScriptHeap {
   // A failed datum for the exception that is being handled. Rethrows what must end the run.
   Datum* Failed();
   Datum* Failed(Code code, std::string reason);
+  // Notes that `failed` may be or hold whatever `origins` are or hold, as `view` left them, so that
+  // a write to it spoils them. Returns whether that is news.
+  bool Derive(const Datum& failed, const Data& origins, const Excursion& view = {});
+  // Whatever `written` are or hold may have been changed by what gave `failed`.
+  void Spoil(const Data& written, const Datum& failed);
+  // The same for the container alone.
+  void SpoilContainer(Datum* container, const Datum& failed);
   // `failure` as a value of the current block.
   Value Hoisted(Value failure);
   const Values& failures() const { return failures_; }
   size_t failure_count() const { return failure_count_; }
+  // Whether the code has turned gradients on, for a tensor or for all.
+  bool& asks_for_gradients() { return asks_for_gradients_; }
 
   // These throw `FailedOperand`, and refuse a datum of another kind.
   Argument Read(const Datum& leaf);
@@ -184,6 +194,12 @@ class ScriptHeap {
     Excursion before;
   };
 
+  struct Contents {
+    std::vector<Memory::Handle*> tensors;
+    Data containers;  // Those that can change.
+  };
+
+  Contents ContentsOf(Data pending, const Excursion& view = {});
   void Deepen();
   Datum* FromSlot(const Interpreter::Slot& slot);
   [[noreturn]] void RefuseKind(const Datum& datum, std::string_view expected);
@@ -196,6 +212,8 @@ class ScriptHeap {
   absl::flat_hash_map<const Object*, Datum*> imports_;
   std::vector<std::pair<Datum*, Datum>> imported_;
   absl::flat_hash_map<const Datum*, Data> entangled_;
+  absl::flat_hash_map<Value, Data> hidden_containers_;  // What each failed leaf may be or hold.
+  absl::flat_hash_set<std::pair<const Memory::Storage*, const Memory::Storage*>> derivations_;
   absl::flat_hash_set<const Datum*> stacked_heads_;
   absl::flat_hash_map<const Datum*, std::optional<int64_t>> pooled_axes_;
   Values failures_;  // Those of the main block.
@@ -203,6 +221,7 @@ class ScriptHeap {
   size_t first_value_;
   size_t steps_ = 0;
   int depth_ = 0;
+  bool asks_for_gradients_ = false;
 };
 
 }  // namespace opsmith

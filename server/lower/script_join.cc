@@ -10,7 +10,7 @@ namespace opsmith {
 namespace {
 
 bool HasSameContents(const Datum& a, const Datum& b) {
-  return a.kind == b.kind && a.leaf == b.leaf && a.items == b.items;
+  return a.kind == b.kind && a.leaf == b.leaf && a.items == b.items && a.keys == b.keys;
 }
 
 // The tensor itself, or those of a list.
@@ -41,6 +41,7 @@ bool Join::Merge(const Excursion& first, const Excursion& second) {
     if (!replaced_.contains(datum))
       merged.emplace_back(datum, JoinedContents(first.View(datum), second.View(datum)));
   }
+  for (auto& [datum, contents] : merged) NoteIfFailed(contents, datum, datum);
   for (auto& [datum, contents] : merged) {
     if (HasSameContents(*datum, contents)) continue;
     heap_.Edit(datum) = std::move(contents);
@@ -53,6 +54,19 @@ Datum* Join::Mismatch() {
   return heap_.Failed(Code::kUnsupportedUse,
                       "a variable holds values of different kinds, depending on the inputs; only "
                       "tensors, numbers and containers of one form may differ between paths");
+}
+
+void Join::NoteIfFailed(const Datum& result, Datum* a, Datum* b) {
+  if (!heap_.FailureOf(result)) return;
+  changed_ |= heap_.Derive(result, {a}, *sides_[0]);
+  changed_ |= heap_.Derive(result, {b}, *sides_[1]);
+  failed_.push_back(heap_.New(result));
+}
+
+void Join::Fail(const Phi& phi) {
+  *phi.result = *heap_.Failed();
+  heap_.Derive(*phi.result, {heap_.New(phi.sides[0]), heap_.New(phi.sides[1])});
+  failed_.push_back(phi.result);
 }
 
 Datum* Join::NewPhi(const Datum& x, const Datum& y, bool is_stack) {
@@ -142,7 +156,10 @@ Datum* Join::Joined(Datum* a, Datum* b) {
   if (y.kind == kUnused && (is_loop_ || x.kind == kUnused || IsOld(a))) return a;
   if (x.kind == kUnused && IsOld(b) && !by_result_.contains(a)) return b;
   if (!is_loop_ && joined_.contains({a, b})) return joined_[{a, b}];
-  if (is_loop_ && heap_.FailureOf(x)) return a;
+  if (is_loop_ && heap_.FailureOf(x)) {
+    NoteIfFailed(x, a, b);
+    return a;
+  }
   const bool any_failed = heap_.FailureOf(x) || heap_.FailureOf(y);
   const bool is_optional = x.kind == kMaybe || y.kind == kMaybe ||
                            (x.is_none() != y.is_none() && x.kind != kUnused && y.kind != kUnused);
@@ -166,6 +183,7 @@ Datum* Join::Joined(Datum* a, Datum* b) {
         changed_ |= heap_.Entangle(result, source) && IsOld(source);
     }
   }
+  NoteIfFailed(*result, a, b);
   return joined_[{a, b}] = result;
 }
 
@@ -229,6 +247,9 @@ void Join::LinkResults(std::span<const std::pair<Datum*, std::vector<Memory::Sto
       if (other != own) Memory::MayAlias(*own, *other, doubt);
     }
   }
+  // What a failed result shares with another inside a block is not followed.
+  const Data others = std::ranges::to<Data>(std::views::keys(results));
+  for (const Datum* failed : failed_) heap_.Derive(*failed, others);
 }
 
 }  // namespace opsmith

@@ -24,6 +24,8 @@ class Join {
   // Makes the heap hold what is true on either side. Returns whether that changed it.
   bool Merge(const Excursion& first, const Excursion& second);
   std::deque<Phi>& phis() { return phis_; }
+  // Fails the result, for the exception that is being handled.
+  void Fail(const Phi& phi);
 
   // The value of one side, in that side's block. Null where nothing will read it.
   Value ValueOf(const Phi& phi, size_t side);
@@ -44,6 +46,7 @@ class Join {
   Datum JoinedContents(const Datum& x, const Datum& y);
   Datum* NewPhi(const Datum& x, const Datum& y, bool is_stack);
   Datum* Mismatch();
+  void NoteIfFailed(const Datum& result, Datum* a, Datum* b);
 
   ScriptHeap& heap_;
   bool is_loop_;
@@ -54,6 +57,7 @@ class Join {
   absl::flat_hash_map<const Datum*, Phi*> by_result_;
   absl::flat_hash_map<std::pair<Datum*, Datum*>, Datum*> joined_;
   absl::flat_hash_set<const Datum*> replaced_;
+  Data failed_;
 };
 
 }  // namespace opsmith

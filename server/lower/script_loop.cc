@@ -106,9 +106,9 @@ class LoopBuilder {
       return step();
     } catch (const RaggedItems& ragged) {
       if (!heap_.PooledAxis(state.phi->result)) return static_cast<void>(state.ragged = ragged);
-      *state.phi->result = *heap_.Failed();
+      join_.Fail(*state.phi);
     } catch (const std::exception&) {
-      *state.phi->result = *heap_.Failed();
+      join_.Fail(*state.phi);
     }
     state.is_failed = changed_ = true;
   }

@@ -39,11 +39,12 @@ constexpr std::pair<std::string_view, std::string_view> kNumberRules[] = {
 
 // Sizes and scales come from these, so they must be known wherever their operands are.
 constexpr std::pair<std::string_view, double (*)(double)> kRealFunctions[] = {
-    {"exp", std::exp},     {"log", std::log},    {"log10", std::log10},     {"log1p", std::log1p},
-    {"expm1", std::expm1}, {"sin", std::sin},    {"cos", std::cos},         {"tan", std::tan},
-    {"tanh", std::tanh},   {"asin", std::asin},  {"acos", std::acos},       {"atan", std::atan},
-    {"erf", std::erf},     {"sinh", std::sinh},  {"round", std::nearbyint}, {"cosh", std::cosh},
-    {"abs", std::fabs},    {"floor", std::floor}};
+    {"exp", std::exp},     {"log", std::log},     {"log10", std::log10},     {"log1p", std::log1p},
+    {"expm1", std::expm1}, {"sin", std::sin},     {"cos", std::cos},         {"tan", std::tan},
+    {"tanh", std::tanh},   {"asin", std::asin},   {"acos", std::acos},       {"atan", std::atan},
+    {"erf", std::erf},     {"sinh", std::sinh},   {"round", std::nearbyint}, {"cosh", std::cosh},
+    {"abs", std::fabs},    {"floor", std::floor}, {"asinh", std::asinh},     {"acosh", std::acosh},
+    {"atanh", std::atanh}};
 
 Datum* AsReal(ScriptHeap& heap, const Datum* number) {
   return heap.Apply("torch::sym_float", {number});
@@ -164,6 +165,13 @@ Datum* CallOnNumbers(const ScriptCall& call) {
   if (call.Is("abs") && !has_real)
     return heap.Apply("torch::sym_max", {call[0], heap.Apply("operator::neg", {call[0]})});
   if (call.Is("fabs")) return RealFunction(heap, "abs", call[0]);
+  if (call.Is("divmod") && call[0]->is_real() != call[1]->is_real()) {
+    Datum* quotient =
+        RealFunction(heap, "floor", heap.Apply("operator::truediv", {call[0], call[1]}));
+    return heap.List(
+        {quotient,
+         heap.Apply("operator::sub", {call[0], heap.Apply("operator::mul", {quotient, call[1]})})});
+  }
   if (call.Is("divmod")) {
     return heap.List({heap.Apply("operator::floordiv", {call[0], call[1]}),
                       heap.Apply("operator::mod", {call[0], call[1]})});
@@ -174,6 +182,9 @@ Datum* CallOnNumbers(const ScriptCall& call) {
   }
   if (call.IsAnyOf({"atan2", "copysign", "isnan", "isinf", "isfinite"}))
     return OnReals(heap, call.target.name, operands);
+  if (call.IsAnyOf(
+          {"gcd", "ldexp", "frexp", "erfc", "lgamma", "deg2rad", "rad2deg", "angle", "polar"}))
+    Refuse("it is supported on tensors, but not on Python's numbers");
   return operands.size() == 1 ? RealFunction(heap, call.target.name, call[0]) : nullptr;
 }
 

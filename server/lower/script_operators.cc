@@ -9,14 +9,26 @@ namespace opsmith {
 namespace {
 
 bool MutatesContainer(const ScriptCall& call) {
-  return !call.operands.empty() && call[0]->kind != Datum::Kind::kLeaf &&
-         (IsInPlace(call.target.name) ||
-          call.IsAnyOf({"append", "extend", "insert", "pop", "popitem", "remove", "clear",
-                        "reverse", "sort", "update", "setdefault", "_set_item", "Delete"}));
+  if (IsInPlace(call.target.name)) return call[0]->kind != Datum::Kind::kLeaf;
+  return (call[0]->kind != Datum::Kind::kLeaf ||
+          (call.heap.FailureOf(*call[0]) && !call.Is("sort"))) &&
+         call.IsAnyOf({"append", "extend", "insert", "pop", "popitem", "remove", "clear", "reverse",
+                       "sort", "update", "setdefault", "_set_item", "Delete"});
 }
 
 // The model runs for inference, eagerly, on dense tensors in main memory.
 Datum* AnswerAboutRuntime(const ScriptCall& call) {
+  const auto is_on = [](const Datum* flag) {
+    return flag == nullptr || flag->leaf != Argument(false);
+  };
+  const Datum* keyword = call.Optional(call.operands.size(), "requires_grad");
+  call.heap.asks_for_gradients() |=
+      (call.Is("set_grad_enabled") && is_on(call[0])) ||
+      (call.Is("requires_grad_") && is_on(call.Optional(1, "requires_grad"))) ||
+      (keyword != nullptr && is_on(keyword));
+  if (call.IsAnyOf({"requires_grad", "is_grad_enabled"}) && call.heap.asks_for_gradients())
+    Refuse(
+        "it asks about gradients after the code has turned them on, which opsmith does not follow");
   if (call.Is("requires_grad") && call[0]->is_tensor() &&
       call[0]->leaf.AsValue().constant() != nullptr)
     Refuse("it asks whether a weight requires gradients, which opsmith does not keep");
@@ -42,7 +54,10 @@ Datum* Identical(ScriptHeap& heap, Datum* a, Datum* b) {
     return a->kind == Datum::Kind::kMaybe ? heap.Apply("torch::sym_not", {a->items[0]})
                                           : heap.Leaf(a->is_none());
   }
-  if (a->is_number() && b->is_number()) return heap.Apply("operator::eq", {a, b});
+  if (a->is_number() && b->is_number()) {
+    const bool is_one_kind = a->is_real() == b->is_real() && a->leaf.Is<Dim>() == b->leaf.Is<Dim>();
+    return is_one_kind ? heap.Apply("operator::eq", {a, b}) : heap.Leaf(false);
+  }
   if (!a->is_tensor() || !b->is_tensor()) {
     if (a != b) Refuse("it compares objects by identity, which opsmith does not follow");
     return heap.Leaf(true);
@@ -82,6 +97,10 @@ void RestoreTracedNumber(ScriptCall& call) {
   if (source.constant() == nullptr || source.rank() != 0 ||
       !source->name.starts_with("constants.") || call.heap.HandleOf(*call[1])->storage->version > 0)
     return;
+  // Freezing puts a scripted module's buffers there too, which matters unless floats absorb them.
+  const Type& other = Memory::Read(call.heap.HandleOf(*call[0])).type();
+  const bool absorbs = IsFloat(other.dtype) && other.shape && !other.shape->empty();
+  if (!absorbs && call.heap.script().is_scripted(call.file)) return;
   if (source.dtype() == DType::kFloat64)
     call.operands[1] = call.heap.Leaf(source.constant()->Read<double>().front());
   if (source.dtype() == DType::kInt64)
@@ -97,7 +116,8 @@ void UpgradeOldOperator(ScriptCall& call) {
     return content.Is<Dim>() || (content.Is<Value>() && !IsFloat(content.AsValue().dtype()));
   };
   if (version < 4 && call.IsAnyOf({"div", "div_"}) && call[0]->is_tensor() &&
-      call.keywords.empty() && std::ranges::all_of(call.operands, is_integral))
+      call.Optional(call.operands.size(), "rounding_mode") == nullptr &&
+      std::ranges::all_of(call.operands, is_integral))
     call.keywords.emplace_back("rounding_mode", heap.Leaf("trunc"));
   if (version < 5 && call.Is("full") && call.Optional(2, "dtype") == nullptr)
     call.operands[1] = heap.Apply("torch::sym_float", {call[1]});
@@ -142,6 +162,28 @@ Datum* Dispatch(ScriptCall& call) {
   return result;
 }
 
+// The call may have failed before its rule was tried, which would have seen to some of this.
+void SpoilOperands(const ScriptCall& call, const Datum& failed) {
+  Data operands = call.operands;
+  Attributes arguments;
+  for (const Datum* operand : operands) arguments.push_back({"", operand->leaf});
+  for (const auto& [keyword, operand] : call.keywords) {
+    operands.push_back(operand);
+    arguments.push_back({keyword, operand->leaf, true});
+  }
+  // An operator gives a new list, or an item of the one that it is given.
+  Data origins;
+  for (Datum* operand : operands) {
+    origins.append_range(operand->kind == Datum::Kind::kLeaf ? Data{operand} : operand->items);
+  }
+  call.heap.Derive(failed, origins);
+  const bool changes_container = MutatesContainer(call);
+  for (size_t i = 0; i < operands.size() && call.target.domain != "prim"; ++i) {
+    if (MayWrite(call.target, arguments, i)) call.heap.Spoil({operands[i]}, failed);
+  }
+  if (changes_container) call.heap.SpoilContainer(call[0], failed);
+}
+
 }  // namespace
 
 Datum* ScriptCall::operator[](size_t index) const {
@@ -169,15 +211,7 @@ Datum* CallOperator(ScriptCall call) {
   } catch (const std::exception&) {
     result = heap.Failed();
   }
-  const Value failure = heap.FailureOf(*result);
-  if (!failure || call.operands.empty()) return result;
-  if (MutatesContainer(call)) heap.Mutate(call[0]) = *result;
-  // It may have failed before its rule was tried, which would have seen to this.
-  for (const Datum* written : {IsInPlace(call.target.name) ? call[0] : nullptr,
-                               call.Optional(call.operands.size(), "out")}) {
-    if (written != nullptr && written->is_tensor())
-      heap.memory().Spoil(heap.HandleOf(*written), failure);
-  }
+  if (heap.FailureOf(*result) && !call.operands.empty()) SpoilOperands(call, *result);
   return result;
 }
 

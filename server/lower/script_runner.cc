@@ -64,7 +64,7 @@ class ResultCollector {
       const Memory::Handle* second = heap_.HandleOf(b);
       return first->storage == second->storage && first->view == second->view;
     }
-    return a.leaf == b.leaf &&
+    return a.leaf == b.leaf && a.keys == b.keys &&
            std::ranges::equal(a.items, b.items, [this](const Datum* x, const Datum* y) {
              return x == y || IsSame(*x, *y);
            });

@@ -156,12 +156,31 @@ Datum* SplitDynamicAxis(const ScriptCall& call) {
   return nullptr;
 }
 
+// These choose their meaning by comparing sizes. An export records what it assumed; a script does
+// not.
+void RefuseOpenChoice(const ScriptCall& call) {
+  const Dims first = SizesOf(call.heap.Read(*call[0]));
+  const Dims second = SizesOf(call.heap.Read(*call[1]));
+  if (call.Is("cross")) {
+    const auto* axis =
+        std::ranges::find_if(first, [](Dim size) { return !SurelyDifferent(size, 3); });
+    if (call.Optional(2, "dim") == nullptr && axis != first.end() && *axis != 3)
+      Refuse("its axis depends on whether the size {} is 3; give dim", ToString(*axis));
+  } else if (second.size() > 1 && second.size() + 1 == first.size() &&
+             second != Before(first, -1) &&
+             !Contradicts({.shape = second}, {.shape = Before(first, -1)})) {
+    Refuse(
+        "whether it is given vectors or matrices depends on the sizes; give equal sizes one name");
+  }
+}
+
 }  // namespace
 
 Datum* CallOnTensors(const ScriptCall& call) {
   ScriptHeap& heap = call.heap;
   if (call.operands.empty()) return nullptr;
   if (Datum* result = DescribeTensor(call)) return result;
+  if (call.IsAnyOf({"cross", "linalg_solve", "linalg_solve_ex"})) RefuseOpenChoice(call);
   if (call.Is("NumToTensor")) return heap.Tensor(heap.AsTensor(*call[0]));
   if (call.IsAnyOf({"to", "as_tensor"}) && call[0]->is_tensor()) return ConvertTensor(call);
   if (call.IsAnyOf({"tensor", "as_tensor"})) return NewTensor(call);

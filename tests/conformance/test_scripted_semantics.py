@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from harness import refusal
+from harness import arrays, assert_same, convert, refusal, run
 from torchscript import check_script, saved
 
 INPUTS = [(torch.tensor([[1.0, -7], [0.1, 3], [2.5, 9]]),), (torch.tensor([[-1.0, 7], [2, 3]]),)]
@@ -245,3 +245,69 @@ def test_abs_writes_to_out(tmp_path):
         return y, abs(x)
 
     check(tmp_path, writes)
+
+
+def renamed_entry(x):
+    entries = {"a": x}
+    if x.sum() > 0:
+        entries["b"], y = entries.pop("a"), x + 1
+    else:
+        entries["b"], y = entries.pop("a"), x + 2
+    return y, entries.get("b", x * 0), "a" in entries
+
+
+def kinds_of_numbers(x):
+    rows, reals = x.size(0), [float(x[0, 0])]
+    none: dict[str, float] = {}
+    sums = sum(reals * 0), sum(none.values()), sum(sorted(reals[:0]))
+    largest = torch.tensor(max([bool(x[0, 0] > 0), False]))
+    shifted = int(x[0, 1]) >> 63, int(x[0, 1]) >> (rows + 60)
+    return sums, largest, shifted, divmod(rows - 1, 0.1), rows is float(rows), math.asinh(2.0)
+
+
+def broadcast_contraction(x):
+    return torch.tensordot(x[2:].t() if x.size(0) == 3 else x.t(), torch.ones(2, 4), 1)
+
+
+class OwnToList(nn.Module):
+    def tolist(self, x):
+        return [x, x + 1]
+
+    def forward(self, x):
+        return torch.cat(self.tolist(x))
+
+
+@pytest.mark.parametrize(
+    "module", [renamed_entry, kinds_of_numbers, broadcast_contraction, OwnToList()]
+)
+def test_as_loaded(tmp_path, module):
+    check(tmp_path, module)
+
+
+class WideBuffers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.real = nn.Buffer(torch.tensor(1.5, dtype=torch.float64))
+        self.whole = nn.Buffer(torch.tensor(250))
+
+    def forward(self, x):
+        return x.long() * self.real, x.sum() * self.real, x.abs().sum().byte() + self.whole
+
+
+def test_frozen_buffers_promote_as_tensors(tmp_path):
+    frozen = torch.jit.freeze(torch.jit.script(WideBuffers().eval()))
+    check_script(tmp_path, frozen, *INPUTS, eager=WideBuffers())
+
+
+def test_parameter_whose_name_starts_with_another(tmp_path):
+    def masked(feats: dict[str, torch.Tensor], feats_mask):
+        return torch.stack(list(feats.values())).sum(0) * feats_mask
+
+    def clashes(x: tuple[torch.Tensor, torch.Tensor], x_1):
+        return x[0] + x[1] * x_1
+
+    args = {"a": torch.tensor([1.0, 2])}, torch.tensor([3.0, 5])
+    flags = "--input", "feats_a:float32[2]", "--input", "feats_mask:float32[2]"
+    output = convert(saved(tmp_path, torch.jit.script(masked)), tmp_path / "out.onnx", 18, *flags)
+    assert_same(run(output, 18, arrays(args)), arrays(masked(*args)))
+    assert "would have the name 'x_1'" in refusal(saved(tmp_path, torch.jit.script(clashes)))

@@ -129,6 +129,14 @@ Dim PowerOfTwo(Operand exponent) {
   return Power(2, Max(IntegerOf(exponent), 0)).AsDim();
 }
 
+// 2 to the 63 does not fit, and leaves only the sign.
+Dim ShiftNumberRight(Operand a, Operand b) {
+  const Dim count = IntegerOf(b);
+  const Dim most = FloorDiv(IntegerOf(a), PowerOfTwo(Min(count, 62)));
+  const Dim is_past = Min(Max(count - 62, 0), 1);
+  return is_past == 0 ? most : most * (1 - is_past) + Min(Max(IntegerOf(a), -1), 0) * is_past;
+}
+
 Argument ChooseNumber(Operand condition, Operand a, Operand b) {
   if (const Argument truth = Truth(condition); truth.Is<bool>()) return truth.AsBool() ? a : b;
   const DType dtype = IsReal(a) || IsReal(b) ? DType::kFloat64 : ResultType({a, b});
@@ -153,8 +161,7 @@ void RegisterArithmeticOnNumbers(AtenRules& rules) {
   binary("operator::or_", [](Operand a, Operand b) { return Bitwise("Or", a, b); });
   binary("operator::xor", [](Operand a, Operand b) { return Bitwise("Xor", a, b); });
   binary("operator::lshift", [](Operand a, Operand b) { return IntegerOf(a) * PowerOfTwo(b); });
-  binary("operator::rshift",
-         [](Operand a, Operand b) { return FloorDiv(IntegerOf(a), PowerOfTwo(b)); });
+  binary("operator::rshift", ShiftNumberRight);
   rules.Add("operator::neg(Scalar a) -> Scalar", Negate);
   rules.Add("operator::pos(Scalar a) -> Scalar", [](Operand a) { return a; });
   rules.Add("operator::truth(Scalar a) -> Scalar", Truth);
