@@ -9,7 +9,7 @@ add_layer(lower registry)
 add_layer(passes builder)
 add_layer(legalize registry)
 add_layer(engine formats rules lower passes legalize)
-add_layer(rpc $<COMPILE_ONLY:engine> api OpenSSL::Crypto absl::log_globals)
+add_layer(rpc $<COMPILE_ONLY:engine> api OpenSSL::SSL absl::log_globals)
 add_layer(service rpc engine spdlog::spdlog prometheus-cpp::pull gRPC::grpc++_reflection
           absl::log_initialize)
 

@@ -126,6 +126,15 @@ class RemoteConverter final : public Converter {
     if (utf8_range::IsStructurallyValid(settings.external_data_name))  // Or ONNX could not hold it.
       header.set_external_data_name(settings.external_data_name);
     const Outline outline = OutlineOf(file);
+    std::vector<std::string> names = outline.locations;
+    if (options.external_data() == v1::EXTERNAL_DATA_ALWAYS)
+      names.push_back(settings.external_data_name);
+    for (const std::string& name : names) {
+      if (!utf8_range::IsStructurallyValid(name))
+        return Failure(
+            Code::kFileError,
+            Format("the file name {} is not UTF-8, which a server needs; rename it", name));
+    }
     StreamResult result;
     absl::Status status =
         replicas_->Call([&](const Channel& channel, grpc::ClientContext& context) {

@@ -97,12 +97,13 @@ Replicas::Replicas(RemoteSettings settings)
     : settings_(std::move(settings)), credentials_(Credentials(settings_)) {
   if (!(settings_.timeout_seconds.value_or(1) > 0))
     Refuse(Code::kInvalidOption, "--timeout must be over 0 seconds; leave it out for the default");
-  // gRPC's own lists, as in ipv4:A,B, have commas too.
-  const bool is_one =
-      settings_.address.starts_with("ipv4:") || settings_.address.starts_with("ipv6:");
-  for (const std::string_view address : absl::StrSplit(
-           settings_.address, absl::MaxSplits(',', is_one ? 0 : -1), absl::SkipWhitespace())) {
-    addresses_.emplace_back(absl::StripAsciiWhitespace(address));
+  // In gRPC's own lists, as in ipv4:A,B, the scheme holds for each address.
+  const std::string_view all = settings_.address;
+  const std::string_view scheme =
+      all.starts_with("ipv4:") || all.starts_with("ipv6:") ? all.substr(0, all.find(':') + 1) : "";
+  for (const std::string_view address :
+       absl::StrSplit(all.substr(scheme.size()), ',', absl::SkipWhitespace())) {
+    addresses_.push_back(std::string(scheme).append(absl::StripAsciiWhitespace(address)));
     if (address.contains("http://") || address.contains("https://")) {
       Refuse(Code::kInvalidOption, "{} is a URL; give the server as HOST:PORT, with --tls for TLS",
              address);

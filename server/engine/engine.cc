@@ -97,7 +97,7 @@ absl::StatusOr<Conversion> RunConvert(Job::Reader read, const v1::ConvertOptions
     conversion.statistics = StatisticsOf(files, job.opset());
     conversion.model = std::move(files.model);
     conversion.external_data = std::move(files.external_data);
-    conversion.warnings = ToProto(translation.warnings);
+    conversion.warnings = ToProto(translation.warnings, kMaxWarningBytes);
     return absl::OkStatus();
   });
   if (!status.ok()) return status;

@@ -18,9 +18,26 @@ std::string Shown(std::string_view text, size_t longest = 1000) {
   return escaped.size() <= longest ? escaped : Printable(escaped.substr(0, longest)) + "...";
 }
 
+// The first entry that does not fit comes to stand for the rest.
+void Shorten(v1::Diagnostics& all, size_t max_bytes) {
+  auto& entries = *all.mutable_diagnostics();
+  size_t bytes = 0;
+  const auto rest = std::ranges::find_if(entries, [&](const v1::Diagnostic& entry) {
+    return (bytes += entry.ByteSizeLong()) > max_bytes;
+  });
+  if (rest == entries.end()) return;
+  v1::Diagnostic last;
+  last.set_code(rest->code());
+  for (const v1::Diagnostic& entry : std::ranges::subrange(rest, entries.end()))
+    last.set_count(last.count() + entry.count());
+  last.set_message(Format("{} more are left out; deal with those above first", last.count()));
+  entries.erase(rest, entries.end());
+  entries.Add(std::move(last));
+}
+
 }  // namespace
 
-v1::Diagnostics ToProto(std::span<const Diagnostic> diagnostics) {
+v1::Diagnostics ToProto(std::span<const Diagnostic> diagnostics, size_t max_bytes) {
   v1::Diagnostics all;
   absl::flat_hash_map<std::array<std::string_view, 3>, v1::Diagnostic*> merged;
   for (const Diagnostic& diagnostic : diagnostics) {
@@ -40,6 +57,7 @@ v1::Diagnostics ToProto(std::span<const Diagnostic> diagnostics) {
     if (diagnostic.lowest_opset)
       proto->set_lowest_opset(std::max(proto->lowest_opset(), *diagnostic.lowest_opset));
   }
+  Shorten(all, max_bytes);
   return all;
 }
 
@@ -51,7 +69,7 @@ absl::Status Failure(std::span<const Diagnostic> diagnostics) {
     if (StatusCodeOf(each.code) != absl::StatusCode::kOk)  // A warning may come along.
       code = std::min(code, StatusCodeOf(each.code));
   }
-  const v1::Diagnostics all = ToProto(diagnostics);
+  const v1::Diagnostics all = ToProto(diagnostics, kMaxFailureBytes);
   const Diagnostic& first = diagnostics.front();
   std::string summary = Shown(
       first.origin == nullptr ? first.message : Format("{}: {}", first.origin->op, first.message),

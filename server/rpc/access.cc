@@ -2,8 +2,10 @@
 
 #include <arpa/inet.h>
 #include <openssl/crypto.h>
+#include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/sha.h>
+#include <openssl/ssl.h>
 
 #include <algorithm>
 #include <fstream>
@@ -112,20 +114,30 @@ Identity ReadIdentity(const std::filesystem::path& certificates, const std::file
     Refuse(Code::kFileError, "{} is not the key of the first certificate in {}; give their pair",
            key.native(), certificates.native());
   }
+  const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> trial(SSL_CTX_new(TLS_method()),
+                                                                SSL_CTX_free);
+  ERR_clear_error();
+  if (SSL_CTX_use_certificate(trial.get(), leaf.get()) != 1) {
+    const char* reason = ERR_reason_error_string(ERR_get_error());
+    Refuse(Code::kFileError, "OpenSSL does not accept {} ({}); issue another certificate",
+           certificates.native(), reason == nullptr ? "no reason" : reason);
+  }
   return identity;
 }
 
 bool IsLoopback(std::string_view address) {
   constexpr uint32_t kLoopbackNetwork = 127;
   if (address.starts_with("unix:") || address.starts_with("unix-abstract:")) return true;
-  absl::ConsumePrefix(&address, "dns:///");
+  for (const std::string_view scheme : {"dns:///", "dns:", "ipv4:", "ipv6:"}) {
+    if (absl::ConsumePrefix(&address, scheme)) break;
+  }
   const size_t colon = address.rfind(':');
   if (colon == std::string_view::npos ||
       !std::ranges::all_of(address.substr(colon + 1), absl::ascii_isdigit))
     return false;
   const std::string host(address.substr(0, colon));
   in_addr ip{};
-  return host == "localhost" || host == "[::1]" ||
+  return host == "localhost" || host == "[::1]" || host == "[::ffff:127.0.0.1]" ||
          (inet_pton(AF_INET, host.c_str(), &ip) == 1 && ntohl(ip.s_addr) >> 24 == kLoopbackNetwork);
 }
 

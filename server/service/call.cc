@@ -201,7 +201,7 @@ grpc::Status OpenCall::Conclude(absl::Status status, const v1::ConvertOptions& o
   calls_.metrics_.CountCall(method_, outcome, received_bytes_, sent_bytes_);
   calls_.metrics_.CountRefusals(diagnostics);
 
-  std::vector<LogField> fields = {{"id", id_}, {"peer", context_.peer()}, {"status", outcome}};
+  std::vector<LogField> fields = {{"id", id_}, {"peer", peer_}, {"status", outcome}};
   // Messages quote the model, so the log gets only their code.
   if (!diagnostics.diagnostics().empty())
     fields.push_back({"code", diagnostics.diagnostics(0).code()});

@@ -88,6 +88,7 @@ class OpenCall {
 
   Calls& calls_;
   grpc::CallbackServerContext& context_;
+  const std::string peer_ = context_.peer();  // gRPC forgets it once the call is cancelled.
   std::string_view method_;
   std::string id_;
   CallControls controls_;

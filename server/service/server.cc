@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <condition_variable>
 #include <csignal>
 #include <thread>
 
@@ -28,6 +29,8 @@ namespace {
 using std::chrono::seconds;
 
 void RefuseOpenAccess(const ServerSettings& settings) {
+  if (!settings.listen.contains(':') || settings.listen.ends_with(']'))
+    Refuse(Code::kInvalidOption, "{} has no port; give --listen as HOST:PORT", settings.listen);
   const bool knows_callers = !settings.token_file.empty() || !settings.tls_client_ca.empty();
   if (IsLoopback(settings.listen) || settings.insecure ||
       (!settings.tls_cert.empty() && knows_callers))
@@ -145,7 +148,7 @@ void Drain(Calls& calls, std::optional<int> fixed_seconds) {
 }  // namespace
 
 void Serve(const ServerSettings& settings) {
-  // Blocked before any thread starts, so that only `sigtimedwait` sees them.
+  // Blocked before any thread starts, so that only `sigwait` sees them.
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
   sigaddset(&stop_signals, SIGINT);
@@ -184,11 +187,18 @@ void Serve(const ServerSettings& settings) {
       Format("listening on {} with {} threads", listeners[0].address, settings.threads),
       {{"queue", int64_t{settings.queue_length}}, {"memory", settings.memory_bytes}});
 
-  const timespec tick = {.tv_sec = 1};
-  while (sigtimedwait(&stop_signals, nullptr, &tick) < 0) {
-    calls.CancelStalled(seconds(settings.idle_seconds));
-    malloc_trim(0);  // Or each thread would keep the memory of its largest call.
-  }
+  // It goes on until the last call has ended.
+  const std::jthread housekeeper([&](const std::stop_token& stop) {
+    std::mutex unshared;
+    std::unique_lock lock(unshared);
+    std::condition_variable_any pause;
+    while (!pause.wait_for(lock, stop, seconds(1), [&] { return stop.stop_requested(); })) {
+      calls.CancelStalled(seconds(settings.idle_seconds));
+      malloc_trim(0);  // Or each thread would keep the memory of its largest call.
+    }
+  });
+  int received = 0;
+  sigwait(&stop_signals, &received);
 
   for (const Listener& listener : listeners) listener.server->GetHealthCheckService()->Shutdown();
   Log(LogLevel::kInfo, "stopping");

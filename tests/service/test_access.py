@@ -188,3 +188,16 @@ def test_server_does_not_start_with_a_bad_secret(secrets, flags, message):
     done = subprocess.run(command, cwd=secrets, capture_output=True, text=True, timeout=60)
     assert done.returncode in (1, 2)
     assert message in done.stderr
+
+
+def test_weak_certificate_and_missing_port_are_named(tmp_path):
+    command = "openssl req -x509 -newkey rsa:1024 -noenc -subj /CN=a -keyout key -out crt"
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    for flags, cause in [
+        ("--listen 127.0.0.1:0 --tls-cert crt --tls-key key", "key too small"),
+        ("--listen 127.0.0.1", "has no port"),
+    ]:
+        done = subprocess.run(
+            [SERVER, *flags.split()], cwd=tmp_path, capture_output=True, text=True, timeout=60
+        )
+        assert done.returncode != 0 and cause in done.stderr

@@ -132,3 +132,18 @@ def test_default_address():
         "127.0.0.1:50051"
         in subprocess.run([SERVER, "--help"], capture_output=True, text=True).stdout
     )
+
+
+@pytest.mark.parametrize("inspect", [False, True])
+def test_many_diagnostics_fit_a_default_client(api, server, inspect):
+    graph = chain(api, ["Sin"] * 6000)
+    for number, node in enumerate(graph.nodes):
+        node.op, node.source_line = "mine::op", f"{number:900}"
+    file = graph.SerializeToString()
+    header = {"size": len(file), "inspect": inspect}
+    request = api.ConvertStreamRequest(header=header, chunks=[{"data": file}])
+    with grpc.insecure_channel(server) as channel:
+        first = next(api.ConverterStub(channel).ConvertStream(iter([request])))
+    listed = first.summary.inspection.opsets[0].blockers if inspect else first.failure.diagnostics
+    assert "more are left out" in listed[-1].message
+    assert sum(each.count for each in listed) == 6000

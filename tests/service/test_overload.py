@@ -70,7 +70,17 @@ def test_stalled_streams_hold_no_thread(tmp_path, api, small):
 def test_stalled_stream_is_dropped(api):
     with Server("--idle-timeout", 1) as server:
         assert Stream(api, server.channel, size=1000).call.code() == grpc.StatusCode.CANCELLED
-        assert eventually(lambda: server.events("ConvertStream"))[0]["cause"] == "stalled"
+        event = eventually(lambda: server.events("ConvertStream"))[0]
+        assert event["cause"] == "stalled" and "127.0.0.1" in event["peer"]
+
+
+def test_stalled_stream_does_not_hold_up_stopping(api):
+    with Server("--idle-timeout", 2, "--grace", 3600) as server:
+        stream = Stream(api, server.channel, size=1000)
+        server.wait_for_calls(1)
+        server.process.terminate()
+        assert server.process.wait(60) == 0
+        assert stream.call.code() == grpc.StatusCode.CANCELLED
 
 
 def test_cli_waits_for_a_busy_server(tmp_path, api, small):
