@@ -152,3 +152,40 @@ def test_scripted_module_that_takes_a_float(tmp_path):
         torch.jit.script(Scale()), (torch.ones(2), 0.1), tmp_path / "a.onnx", verify=True
     )
     assert (tmp_path / "a.onnx").exists()
+
+
+def test_verify_finds_the_inputs_among_the_arguments(tmp_path):
+    x = torch.arange(6.0)
+    scale = as_module(lambda x, n, flag: x * n if flag else x)
+    shapes = ((None, Dim.DYNAMIC, None),)
+    opsmith.export(scale, (x, 3, True), tmp_path / "a.onnx", dynamic_shapes=shapes, verify=True)
+    program = torch.export.export(as_module(lambda d: d["a"] - d["b"]), ({"a": x, "b": x * 2},))
+    names = {"p": 0, "q": 1}.keys()
+    other_order = ({"b": x * 2, "a": x},)
+    opsmith.export(program, other_order, tmp_path / "b.onnx", input_names=names, verify=True)
+    assert [each.name for each in onnx.load(tmp_path / "b.onnx").graph.input] == ["p", "q"]
+
+
+class Scaled(torch.nn.Module):
+    def forward(self, x, factor: float, bias: torch.Tensor | None = None):
+        return x * factor if bias is None else x * factor + bias
+
+
+def test_script_takes_arguments_as_torch_does(tmp_path):
+    args = torch.ones(2), 2, None
+    opsmith.export(torch.jit.script(Scaled()), args, tmp_path / "out.onnx", verify=True)
+    assert len(onnx.load(tmp_path / "out.onnx").graph.input) == 2
+
+
+class Conjugated(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.turn = torch.nn.Buffer(torch.tensor([1j]).conj())
+
+    def forward(self, x):
+        return torch.view_as_real(self.turn * x)
+
+
+def test_lazy_weight_is_refused(tmp_path):
+    with pytest.raises(opsmith.UsageError, match="resolve_conj"):
+        opsmith.export(Conjugated(), torch.ones(2), tmp_path / "out.onnx")

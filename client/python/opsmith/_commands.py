@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
@@ -72,7 +72,7 @@ def _texts(option: str, value: Any) -> list[str]:
         if any("=" in str(key) for key in value):
             raise UsageError("a metadata key cannot hold '='; choose another")
         return [f"{key}={text}" for key, text in value.items()]
-    items = [value] if isinstance(value, str) or not isinstance(value, Sequence) else value
+    items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
     texts = [os.fspath(item) if isinstance(item, os.PathLike) else str(item) for item in items]
     if option not in _COMMA_LISTS or not texts:
         return texts

@@ -5,7 +5,7 @@ import inspect
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Unpack
 
@@ -35,18 +35,24 @@ def _axis_names(argument: Any, shapes: Any) -> Iterator[tuple[int, int, str]]:
             yield from _axis_names(child, inner)
 
 
-def _input_types(program: Any, leaves: list[Any], names: dict[tuple[int, int], str]) -> list[str]:
-    """The --input flags that put back the names, which a .pt2 file does not keep."""
-    import torch
+def _inputs(program: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[Any, Any]]:
+    """Each leaf that the export has not built in, with what it was traced as."""
     from torch.export.graph_signature import ConstantArgument, InputKind
 
     examples = {node.name: node.meta.get("val") for node in program.graph.nodes}
     specs = [s for s in program.graph_signature.input_specs if s.kind == InputKind.USER_INPUT]
-    inputs = [
+    leaves = program.call_spec.in_spec.flatten_up_to((args, kwargs))
+    return [
         (leaf, examples[spec.arg.name])
         for leaf, spec in zip(leaves, specs, strict=True)
         if not isinstance(spec.arg, ConstantArgument)
     ]
+
+
+def _input_types(inputs: list[tuple[Any, Any]], names: dict[tuple[int, int], str]) -> list[str]:
+    """The --input flags that put back the names, which a .pt2 file does not keep."""
+    import torch
+
     by_symbol: dict[str, str] = {}
     for leaf, example in inputs:
         for axis, size in enumerate(getattr(example, "shape", ())):
@@ -63,27 +69,55 @@ def _input_type(position: int, tensor: Any, sizes: Sequence[object]) -> str:
     return f"{position}:{str(tensor.dtype).removeprefix('torch.')}[{','.join(map(str, sizes))}]"
 
 
+def _script_inputs(module: Any, args: tuple[Any, ...]) -> list[Any]:
+    import torch
+    from torch.utils import _pytree as pytree
+
+    types = [str(formal.type) for formal in module.forward.schema.arguments[1:]]
+    leaves = pytree.tree_leaves(
+        [float(x) if kind == "float" else x for x, kind in zip(args, types, strict=False)]
+    )
+    while leaves and leaves[-1] is None:
+        leaves.pop()
+    if any(leaf is None for leaf in leaves):
+        raise UsageError(
+            "a None comes before other inputs; save the module, and use convert(inputs=...)"
+        )
+    return [
+        torch.as_tensor(x, dtype=torch.float64 if isinstance(x, float) else None) for x in leaves
+    ]
+
+
+def _save_program(program: Any, path: Path) -> None:
+    import torch
+
+    for name, weight in (program.state_dict | program.constants).items():
+        # torch.export.save would drop the flag without a word.
+        if isinstance(weight, torch.Tensor) and (weight.is_conj() or weight.is_neg()):
+            raise UsageError(
+                f"'{name}' is a lazy view; call resolve_conj() and resolve_neg() on it"
+            )
+    torch.export.save(program, path)
+
+
 def _save(
     module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Any, path: Path
-) -> list[str]:
-    """Returns the --input flags for the file."""
+) -> tuple[list[str], Callable[[], list[Any]]]:
+    """Returns the --input flags for the file, and what gives the model's inputs."""
     import torch
     from torch.utils import _pytree as pytree
 
     if isinstance(module, torch.export.ExportedProgram | torch.jit.ScriptModule) and shapes:
         raise UsageError("the module is already exported; save it, and use convert(inputs=...)")
     if isinstance(module, torch.export.ExportedProgram):
-        torch.export.save(module, path)
-        return []
+        _save_program(module, path)
+        return [], lambda: [leaf for leaf, _ in _inputs(module, args, kwargs)]
     if isinstance(module, torch.jit.ScriptModule):
         if kwargs:
             raise UsageError("give a TorchScript module its inputs by position, in `args`")
         torch.jit.save(module, path)
-        tensors = [
-            torch.as_tensor(x, dtype=torch.float64 if isinstance(x, float) else None)
-            for x in pytree.tree_leaves(args)
-        ]
-        return [_input_type(position, x, x.shape) for position, x in enumerate(tensors)]
+        tensors = _script_inputs(module, args)
+        return [_input_type(i, x, x.shape) for i, x in enumerate(tensors)], lambda: tensors
 
     if hasattr(shapes, "dynamic_shapes"):  # A ShapesCollection, which goes by identity.
         shapes = shapes.dynamic_shapes(module, args, kwargs)
@@ -95,10 +129,11 @@ def _save(
         if "transformers.cache_utils" in str(error):
             error.add_note("opsmith: to return no cache, load the model with use_cache=False")
         raise
-    torch.export.save(program, path)
+    _save_program(program, path)
     by_name = dict(inspect.signature(module.forward).bind(*args, **kwargs).arguments)
     names = {(tensor, axis): name for tensor, axis, name in _axis_names(by_name, shapes)}
-    return _input_types(program, pytree.tree_leaves((args, kwargs)), names)
+    inputs = _inputs(program, args, kwargs)
+    return _input_types(inputs, names), lambda: [leaf for leaf, _ in inputs]
 
 
 def _copies(tree: Any) -> Any:
@@ -131,16 +166,19 @@ def export(
     args, kwargs = args if isinstance(args, tuple) else (args,), dict(kwargs or {})
     with tempfile.TemporaryDirectory(prefix="opsmith-") as folder:
         source, draft = Path(folder, "model.pt2"), Path(folder, "model.onnx")
+        types, inputs = _save(model, args, kwargs, dynamic_shapes, source)
         flags = {
             **options,
             "opset": opset_version,
             "input_names": input_names,
             "output_names": output_names,
-            "inputs": _save(model, args, kwargs, dynamic_shapes, source),
+            "inputs": types,
         }
         if verify:
             convert_quietly(source, draft, flags)
-            compare(draft, model, _copies(args), _copies(kwargs), options.get("fp16", False))
+            compare(
+                draft, model, _copies(args), _copies(kwargs), inputs(), options.get("fp16", False)
+            )
         if isinstance(f, str | os.PathLike):
             result = convert_quietly(source, f, flags)
         else:

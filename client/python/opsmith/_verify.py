@@ -33,8 +33,14 @@ def _difference(got: Any, want: Any, is_half: bool) -> str | None:
 
 
 def compare(
-    path: Path, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_half: bool
+    path: Path,
+    module: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    inputs: list[Any],
+    is_half: bool,
 ) -> None:
+    """`inputs` are those leaves of the arguments that the written model takes."""
     import numpy as np
     import onnxruntime
     import torch
@@ -43,20 +49,16 @@ def compare(
     def array(leaf: Any) -> Any:
         return torch.as_tensor(leaf).numpy(force=True).copy()
 
-    eager = module
-    if isinstance(module, torch.export.ExportedProgram):
-        eager = module.module()
-        kwargs = {name: kwargs[name] for name in module.call_spec.in_spec.child(1).context}
+    eager = module.module() if isinstance(module, torch.export.ExportedProgram) else module
     try:
         runtime = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-        leaves = pytree.tree_leaves((args, kwargs))
-        if len(leaves) != len(runtime.get_inputs()):  # The export has built the others in.
-            leaves = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        if any("bfloat16" in each.type for each in (*runtime.get_inputs(), *runtime.get_outputs())):
+            raise TypeError("its Python package passes no bfloat16; leave out `verify`")
         feed = {
             info.name: np.asarray(
                 leaf if isinstance(leaf, float) else array(leaf), FED_AS.get(info.type)
             )
-            for info, leaf in zip(runtime.get_inputs(), leaves, strict=True)
+            for info, leaf in zip(runtime.get_inputs(), inputs, strict=True)
         }
         results = runtime.run(None, feed)
     except Exception as error:  # Its exceptions share no other base.
