@@ -89,8 +89,13 @@ std::optional<int64_t> ResultBytes(const OutputFacts& facts) {
 
 }  // namespace
 
+bool AreInRange(std::span<const int64_t> indices, int64_t size) {
+  return std::ranges::all_of(indices,
+                             [&](int64_t index) { return index >= -size && index < size; });
+}
+
 int64_t CheckedIndex(int64_t index, int64_t size) {
-  Require(index >= -size && index < size, "index {} is out of range for size {}", index, size);
+  Require(AreInRange({&index, 1}, size), "index {} is out of range for size {}", index, size);
   return index < 0 ? index + size : index;
 }
 
@@ -104,6 +109,9 @@ std::optional<Values> Fold(const Call& call, const OutputFacts& facts, int64_t m
   if (!call.input(0) || !bytes || *bytes > max_bytes) return std::nullopt;
 
   const Tensor& x = *call.input(0).constant();
+  if (call.Is("Gather") && call.input(1).constant()->size() <= kAlwaysFoldedBytes &&
+      !AreInRange(call.input(1).constant()->Read<int64_t>(), x.shape()[AxisOf(call)]))
+    return std::nullopt;
   const std::string_view name = call.input(0)->name;
   Values results;
   if (call.Is("Split")) {

@@ -121,8 +121,9 @@ int64_t AxisOf(const Call& call) {
 Ints ChosenAxes(const Call& call) {
   const int64_t rank = call.input(0).rank();
   const Argument& axes = call.attribute("axes");
-  return axes.is_none() || axes.AsInts().empty() ? AxisRange(0, rank)
-                                                 : NormalizeAxes(axes.AsInts(), rank);
+  return axes.is_none() || (axes.AsInts().empty() && call.Is("Resize"))
+             ? AxisRange(0, rank)
+             : NormalizeAxes(axes.AsInts(), rank);
 }
 
 Window::Window(const Call& call) {

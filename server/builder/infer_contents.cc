@@ -22,7 +22,8 @@ Dims OfShape(const Call& call) {
 }
 
 std::optional<Dims> OfGather(const Dims& data, const Dims& indices) {
-  if (!AllConstant(indices)) return std::nullopt;
+  if (!AllConstant(indices) || !AreInRange(Constants(indices), std::ssize(data)))
+    return std::nullopt;
   Dims picked;
   for (const int64_t index : Constants(indices))
     picked.push_back(data[CheckedIndex(index, std::ssize(data))]);

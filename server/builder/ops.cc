@@ -89,7 +89,10 @@ Value Where(Value condition, Value a, Value b) {
 }
 
 Value Cast(Value x, DType dtype) {
-  if (dtype == DType::kUnknown) Refuse("the dtype of an input is not declared");
+  if (dtype == DType::kUnknown)
+    Refuse(
+        "an input has no declared dtype, or is a sequence, an optional, or a string or sub-byte "
+        "tensor");
   return x.dtype() == dtype ? x : Op("Cast", {x}, {{"to", int{std::to_underlying(dtype)}}});
 }
 

@@ -67,6 +67,9 @@ void ValidateAttributes(const Call& call) {
       Refuse(Code::kInvalidGraph, "{}-{} has no attribute '{}'{}", schema.name, schema.version,
              attribute.name, NearestNames(attribute.name, names));
     }
+    if (attribute.value.Is<Opaque>())
+      Refuse("the attribute {} of {} is {}, which is not supported", attribute.name, schema.name,
+             attribute.value.Kind());
     Require(Fits(attribute.value, spec->kind), "the attribute {} of {} cannot be {}",
             attribute.name, schema.name, attribute.value.Kind());
     Require(Find(call.attributes, attribute.name) == &attribute.value,

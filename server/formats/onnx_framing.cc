@@ -23,6 +23,20 @@ std::optional<Message> Inner(Message outer, int field) {
   return std::nullopt;
 }
 
+// Packed floats lie as raw data does.
+bool HoldsElements(const WireField& field) {
+  return field.number == onnx::TensorProto::kRawDataFieldNumber ||
+         field.number == onnx::TensorProto::kFloatDataFieldNumber;
+}
+
+// Protobuf lets a field come in several records.
+bool IsInOnePiece(std::string_view tensor) {
+  int pieces = 0;
+  return ForEachField(tensor,
+                      [&](const WireField& field) { pieces += HoldsElements(field) ? 1 : 0; }) &&
+         pieces == 1;
+}
+
 std::string Strip(std::string_view bytes, Message message, const char* file_start, int depth,
                   int64_t& node_count) {
   constexpr uint32_t kSmallBytes = 1024;
@@ -30,16 +44,13 @@ std::string Strip(std::string_view bytes, Message message, const char* file_star
     Refuse(Code::kLimitExceeded, "graphs are nested over {} deep", kMaxBlockDepth);
   std::string kept;
   onnx::TensorProto reference;
+  const bool is_cut = message == Message::kTensor && IsInOnePiece(bytes);
   RequireIntactModel(ForEachField(bytes, [&](const WireField& field) {
     const size_t size = field.content.size();
     if (Inner(message, field.number) == Message::kNode) CheckNodeCount(++node_count);
-    // Packed floats lie as raw data does.
-    const bool is_elements =
-        message == Message::kTensor && (field.number == onnx::TensorProto::kRawDataFieldNumber ||
-                                        field.number == onnx::TensorProto::kFloatDataFieldNumber);
-    if (size > kSmallBytes && is_elements) {
-      RequireIntactModel(!reference.has_data_location());
+    if (size > kSmallBytes && is_cut && HoldsElements(field)) {
       PointToExternalData("", field.content.data() - file_start, size, reference);
+      reference.add_external_data()->set_key(kInModelFile);
     } else if (const std::optional<Message> inner = Inner(message, field.number);
                size > kSmallBytes && inner) {
       const std::string stripped = Strip(field.content, *inner, file_start, depth + 1, node_count);
@@ -56,6 +67,19 @@ std::string Strip(std::string_view bytes, Message message, const char* file_star
 void RequireIntactModel(bool intact) {
   if (!intact)
     Refuse(Code::kDamagedFile, "the ONNX file is truncated or damaged; copy or export it again");
+}
+
+bool HasFieldsOfModel(std::string_view file) {
+  bool has_version = false;
+  bool has_graph = false;
+  return ForEachField(file,
+                      [&](const WireField& field) {
+                        has_version |= field.number == onnx::ModelProto::kIrVersionFieldNumber &&
+                                       !field.is_delimited;
+                        has_graph |= field.number == onnx::ModelProto::kGraphFieldNumber &&
+                                     field.is_delimited;
+                      }) &&
+         has_version && has_graph;
 }
 
 std::string WithoutLargeTensors(std::string_view file) {

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <set>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
 #include "base/refusal.h"
 #include "base/supervisor.h"
+#include "formats/onnx_imports.h"
 #include "ir/graph.h"
-#include "onnx/inliner/inliner.h"
 
 namespace opsmith {
 namespace {
@@ -69,7 +69,7 @@ class Expansion {
         Cost each = Of(attribute.g().node(), depth + (attribute.has_g() ? 1 : 0));
         each.depth += attribute.has_g() ? body.depth + 1 : 0;
         each.bytes += body.references > 0 ? static_cast<int64_t>(attribute.ByteSizeLong()) : 0;
-        each.references += attribute.has_ref_attr_name() ? 1 : 0;
+        each.references += attribute.ref_attr_name().empty() ? 0 : 1;
         add(each, std::max<int64_t>(body.references, 1));
       }
     }
@@ -89,6 +89,9 @@ class Expansion {
     if (function == nullptr) return {};
     if (costs_.contains(function)) return costs_[function];
     Cost cost = Of(function->node(), depth + 1);
+    cost.nodes += function->output_size();  // Each may need an Identity.
+    for (const onnx::ValueInfoProto& info : function->value_info())
+      cost.bytes += static_cast<int64_t>(info.ByteSizeLong());
     for (const onnx::AttributeProto& fallback : function->attribute_proto()) {
       Require(!fallback.has_g(), "the default of the attribute '{}' is a graph", fallback.name());
       cost.bytes += (cost.references + 1) * static_cast<int64_t>(fallback.ByteSizeLong());
@@ -100,81 +103,180 @@ class Expansion {
   absl::flat_hash_map<const onnx::FunctionProto*, Cost> costs_;
 };
 
-// libonnx's inliner ignores the defaults of attributes, so each call is made to state them.
-class Defaults {
+// A name in a function's types stands for another size in each call.
+void ForgetSizeNames(onnx::TypeProto& type) {
+  if (type.has_sequence_type()) ForgetSizeNames(*type.mutable_sequence_type()->mutable_elem_type());
+  if (type.has_optional_type()) ForgetSizeNames(*type.mutable_optional_type()->mutable_elem_type());
+  if (type.has_map_type()) ForgetSizeNames(*type.mutable_map_type()->mutable_value_type());
+  if (!type.tensor_type().has_shape()) return;
+  for (auto& dim : *type.mutable_tensor_type()->mutable_shape()->mutable_dim())
+    dim.clear_dim_param();
+}
+
+using Names = absl::flat_hash_set<std::string>;
+
+// Those that `graph` defines itself, outside its subgraphs.
+std::vector<std::string_view> DefinedIn(const onnx::GraphProto& graph) {
+  std::vector<std::string_view> names;
+  for (const onnx::ValueInfoProto& input : graph.input()) names.push_back(input.name());
+  for (const onnx::TensorProto& weight : graph.initializer()) names.push_back(weight.name());
+  for (const onnx::NodeProto& node : graph.node()) names.append_range(node.output());
+  return names;
+}
+
+void CollectNames(const onnx::GraphProto& graph, Names& names) {
+  for (const std::string_view name : DefinedIn(graph)) names.emplace(name);
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute())
+      CollectNames(attribute.g(), names);
+  }
+}
+
+// Rewrites the parts of a function for one call of it.
+class Binding {
  public:
-  using Names = std::set<std::string>;
-
-  explicit Defaults(const Functions& functions) : functions_(functions) {}
-
-  // Adds to `passed_on` the references whose absence would bring an inner default into play.
-  void State(Nodes& nodes, Names& passed_on) {
-    for (onnx::NodeProto& node : nodes) {
-      for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-        if (attribute.has_g()) State(*attribute.mutable_g()->mutable_node(), passed_on);
-      }
-      if (onnx::FunctionProto* callee = functions_.CalledBy(node))
-        StateCall(node, *callee, passed_on);
+  Binding(const onnx::NodeProto& call, const onnx::FunctionProto& function, int64_t number,
+          Names& taken)
+      : suffix_(absl::StrCat("__", number)), taken_(taken) {
+    Require(
+        call.input_size() <= function.input_size() && call.output_size() <= function.output_size(),
+        "a call of {} has more inputs or outputs than the function", function.name());
+    for (int i = 0; i < function.input_size(); ++i)
+      actuals_[function.input(i)] = i < call.input_size() ? std::string_view(call.input(i)) : "";
+    for (const auto [formal, actual] : std::views::zip(function.output(), call.output())) {
+      if (!actual.empty() && !actuals_.try_emplace(formal, actual).second)
+        copies_.emplace_back(formal, actual);
     }
+    for (const auto* attributes : {&function.attribute_proto(), &call.attribute()}) {
+      for (const onnx::AttributeProto& attribute : *attributes)
+        attributes_[attribute.name()] = &attribute;
+    }
+  }
+
+  bool IsFormal(std::string_view name) const { return actuals_.contains(name); }
+  // The outputs that are also an input or an earlier output, with the call's names for them.
+  const auto& copies() const { return copies_; }
+
+  void Bind(std::string& name) {
+    if (name.empty()) return;
+    if (IsFormal(name)) {
+      name = actuals_[name];
+      return;
+    }
+    const auto [local, is_new] = locals_.try_emplace(name, name + suffix_);
+    while (is_new && !taken_.insert(local->second).second) local->second += '_';
+    name = local->second;
+  }
+
+  void Bind(onnx::ValueInfoProto& info) {
+    Bind(*info.mutable_name());
+    if (info.has_type()) ForgetSizeNames(*info.mutable_type());
+  }
+
+  void Bind(onnx::NodeProto& node) {
+    if (!node.name().empty()) *node.mutable_name() += suffix_;
+    for (std::string& name : *node.mutable_input()) Bind(name);
+    for (std::string& name : *node.mutable_output()) Bind(name);
+    google::protobuf::erase_if(*node.mutable_attribute(),
+                               [&](const onnx::AttributeProto& attribute) {
+                                 return !attribute.ref_attr_name().empty() &&
+                                        !attributes_.contains(attribute.ref_attr_name());
+                               });
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) Bind(*attribute.mutable_g());
+      if (attribute.ref_attr_name().empty()) continue;
+      // A graph that the caller passes keeps the caller's names.
+      const std::string name = attribute.name();
+      attribute = *attributes_[attribute.ref_attr_name()];
+      attribute.set_name(name);
+    }
+  }
+
+  void Bind(onnx::GraphProto& graph) {
+    std::vector<decltype(actuals_)::node_type> shadowed;
+    for (const std::string_view name : DefinedIn(graph)) shadowed.push_back(actuals_.extract(name));
+    for (auto* infos :
+         {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
+      for (onnx::ValueInfoProto& info : *infos) Bind(info);
+    }
+    for (onnx::TensorProto& weight : *graph.mutable_initializer()) Bind(*weight.mutable_name());
+    for (onnx::NodeProto& node : *graph.mutable_node()) Bind(node);
+    for (auto& entry : shadowed) actuals_.insert(std::move(entry));
   }
 
  private:
-  void StateCall(onnx::NodeProto& call, onnx::FunctionProto& callee, Names& passed_on) {
-    const auto [entry, is_new] = passed_on_by_.try_emplace(&callee);
-    if (is_new) State(*callee.mutable_node(), entry->second);
-    Names open = entry->second;
-    for (const onnx::AttributeProto& fallback : callee.attribute_proto())
-      open.insert(fallback.name());
-    for (const onnx::AttributeProto& given : call.attribute()) {
-      if (open.erase(given.name()) > 0 && given.has_ref_attr_name())
-        passed_on.insert(given.ref_attr_name());
+  std::string suffix_;
+  Names& taken_;
+  absl::flat_hash_map<std::string_view, std::string_view> actuals_;
+  absl::flat_hash_map<std::string, std::string> locals_;
+  absl::flat_hash_map<std::string_view, const onnx::AttributeProto*> attributes_;
+  std::vector<std::pair<std::string_view, std::string_view>> copies_;
+};
+
+// libonnx's inliner ignores the defaults of attributes, and renames the values of subgraphs
+// wrongly.
+class Inliner {
+ public:
+  Inliner(const Functions& functions, onnx::ModelProto& model)
+      : functions_(functions), model_(model) {
+    CollectNames(model.graph(), taken_);
+  }
+
+  void Expand(onnx::GraphProto& graph) {
+    Nodes nodes;
+    nodes.Swap(graph.mutable_node());
+    for (onnx::NodeProto& node : nodes) Append(std::move(node), graph);
+  }
+
+ private:
+  void Append(onnx::NodeProto node, onnx::GraphProto& graph) {
+    Checkpoint();
+    const onnx::FunctionProto* function = functions_.CalledBy(node);
+    if (function == nullptr) {
+      for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+        if (attribute.has_g()) Expand(*attribute.mutable_g());
+      }
+      *graph.add_node() = std::move(node);
+      return;
     }
-    for (const onnx::AttributeProto& fallback : callee.attribute_proto()) {
-      if (open.erase(fallback.name()) > 0) *call.add_attribute() = fallback;
+    if (imported_.insert(function).second) ImportDomainsOf(*function);
+    Binding binding(node, *function, ++calls_, taken_);
+    for (onnx::ValueInfoProto info : function->value_info()) {
+      if (binding.IsFormal(info.name())) continue;
+      binding.Bind(info);
+      *graph.add_value_info() = std::move(info);
     }
-    if (!open.empty())
-      Refuse(
-          "a call of {} leaves out '{}', which it passes on to a function with a default; state it "
-          "in the call",
-          callee.name(), *open.begin());
+    for (onnx::NodeProto inner : function->node()) {
+      binding.Bind(inner);
+      Append(std::move(inner), graph);
+    }
+    for (const auto& [formal, actual] : binding.copies()) {
+      onnx::NodeProto& copy = *graph.add_node();
+      copy.set_op_type("Identity");
+      copy.add_input(formal);
+      binding.Bind(*copy.mutable_input(0));
+      copy.add_output(actual);
+    }
+  }
+
+  void ImportDomainsOf(const onnx::FunctionProto& function) {
+    for (const onnx::OperatorSetIdProto& import : function.opset_import()) {
+      const std::optional<int64_t> version =
+          ImportedVersion(model_.opset_import(), import.domain());
+      if (!version) *model_.add_opset_import() = import;
+      if (version && version != import.version()) {
+        Refuse("the local function {} is written for another opset than the model; inline it first",
+               function.name());
+      }
+    }
   }
 
   const Functions& functions_;
-  std::map<const onnx::FunctionProto*, Names> passed_on_by_;
+  onnx::ModelProto& model_;
+  Names taken_;
+  absl::flat_hash_set<const onnx::FunctionProto*> imported_;
+  int64_t calls_ = 0;
 };
-
-// A name in a function's types stands for another size in each call.
-void ForgetSizeNames(google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>& infos) {
-  for (onnx::ValueInfoProto& info : infos) {
-    if (!info.type().tensor_type().has_shape()) continue;
-    for (auto& dim : *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim())
-      dim.clear_dim_param();
-  }
-}
-
-void ForgetSizeNames(Nodes& nodes) {
-  for (onnx::NodeProto& node : nodes) {
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (!attribute.has_g()) continue;
-      onnx::GraphProto& graph = *attribute.mutable_g();
-      for (auto* infos :
-           {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()})
-        ForgetSizeNames(*infos);
-      ForgetSizeNames(*graph.mutable_node());
-    }
-  }
-}
-
-// The inliner would drop a domain that only a function imports.
-void ImportDomainsOfFunctions(onnx::ModelProto& model) {
-  absl::flat_hash_set<std::string> known = {"", "ai.onnx"};
-  for (const onnx::OperatorSetIdProto& import : model.opset_import()) known.insert(import.domain());
-  for (const onnx::FunctionProto& function : model.functions()) {
-    for (const onnx::OperatorSetIdProto& import : function.opset_import()) {
-      if (known.insert(import.domain()).second) *model.add_opset_import() = import;
-    }
-  }
-}
 
 }  // namespace
 
@@ -183,22 +285,8 @@ void InlineFunctions(onnx::ModelProto& model) {
   constexpr int64_t kParsedBytesPerByte = 8;
   const Functions functions(model);
   Checkpoint(kParsedBytesPerByte * Expansion(functions).Of(model.graph().node(), 0).bytes);
-  Defaults::Names unused;
-  Defaults(functions).State(*model.mutable_graph()->mutable_node(), unused);
-  for (onnx::FunctionProto& function : *model.mutable_functions()) {
-    ForgetSizeNames(*function.mutable_value_info());
-    ForgetSizeNames(*function.mutable_node());
-  }
-  ImportDomainsOfFunctions(model);
-  try {
-    onnx::inliner::InlineLocalFunctions(model);
-  } catch (const std::exception& error) {
-    Refuse(Code::kInvalidGraph, "the model's local functions cannot be inlined: {}", error.what());
-  }
-  if (!model.functions().empty()) {
-    Refuse("the local function {} is written for another opset than the model; inline it first",
-           model.functions(0).name());
-  }
+  Inliner(functions, model).Expand(*model.mutable_graph());
+  model.clear_functions();
 }
 
 }  // namespace opsmith

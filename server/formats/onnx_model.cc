@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -43,6 +44,36 @@ void Resize(const Type& type, onnx::ValueInfoProto& info) {
     if (declared.dim(i).has_denotation()) dim.set_denotation(declared.dim(i).denotation());
   }
   *info.mutable_type()->mutable_tensor_type() = known.tensor_type();
+}
+
+// Some exporters write -1 for an open size, and libonnx infers a few wrongly, as for STFT.
+void ForgetFalseSizes(const Type& type, onnx::TypeProto::Tensor& declared) {
+  const int rank = declared.shape().dim_size();
+  const bool is_known = type.shape && std::ssize(*type.shape) == rank;
+  for (int i = 0; i < rank; ++i) {
+    auto& dim = *declared.mutable_shape()->mutable_dim(i);
+    if (dim.has_dim_value() &&
+        (dim.dim_value() < 0 || (is_known && SurelyDifferent((*type.shape)[i], dim.dim_value()))))
+      dim.clear_dim_value();
+  }
+}
+
+// Without an iteration, the declarations of a Loop's scan outputs are all that gives them a shape.
+void KeepScanShapes(const onnx::NodeProto& source, onnx::NodeProto& loop) {
+  const auto body = std::ranges::find(source.attribute(), "body", &onnx::AttributeProto::name);
+  auto& outputs = *loop.mutable_attribute(0)->mutable_g()->mutable_output();
+  if (body == source.attribute().end() || body->g().output_size() != outputs.size()) return;
+  for (int i = std::max(loop.input_size() - 1, 1); i < outputs.size(); ++i) {
+    const onnx::TypeProto::Tensor& declared = body->g().output(i).type().tensor_type();
+    if (!declared.has_shape() || !outputs[i].type().has_tensor_type()) continue;
+    const bool has_rank = outputs[i].type().tensor_type().has_shape();
+    auto& dims = *outputs[i].mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
+    while (!has_rank && dims.size() < declared.shape().dim_size()) dims.Add();
+    if (dims.size() != declared.shape().dim_size()) continue;
+    for (auto [dim, stated] : std::views::zip(dims, declared.shape().dim())) {
+      if (!dim.has_dim_value() && stated.dim_value() > 0) dim.set_dim_value(stated.dim_value());
+    }
+  }
 }
 
 void AddMetadata(const std::map<std::string, std::string>& metadata, onnx::ModelProto& model) {
@@ -130,6 +161,7 @@ class ModelBuilder {
     if (!info.type().has_tensor_type() || value.dtype() == DType::kUnknown) return;
     info.mutable_type()->mutable_tensor_type()->set_elem_type(std::to_underlying(value.dtype()));
     if (graph_.is_resized) Resize(value.type(), info);
+    ForgetFalseSizes(value.type(), *info.mutable_type()->mutable_tensor_type());
   }
 
   // Without `elements`, `header` is whole.
@@ -271,6 +303,8 @@ class ModelBuilder {
       written.mutable_g()->set_name(attribute.name);
       WriteBlock(*attribute.value.AsBlock(), *written.mutable_g());
     }
+    if (source != nullptr && node.Is("Loop") && source->op_type() == "Loop" && !graph_.is_resized)
+      KeepScanShapes(*source, proto);
   }
 
   const Graph& graph_;

@@ -9,6 +9,7 @@
 #include "base/supervisor.h"
 #include "formats/onnx_framing.h"
 #include "formats/onnx_functions.h"
+#include "formats/onnx_imports.h"
 #include "formats/onnx_tensors.h"
 #include "formats/wire_format.h"
 
@@ -21,22 +22,18 @@ constexpr std::string_view kExperimental[] = {
     "Affine",     "Crop",           "DynamicSlice", "ImageScaler", "ParametricSoftplus",
     "ScaledTanh", "ThresholdedRelu"};
 
-bool IsDefaultDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
-
 bool IsPlain(const onnx::TensorProto& tensor) {
   return FindDType(tensor.data_type()) != DType::kUnknown;
 }
 
 int OpsetOf(const onnx::ModelProto& model) {
-  const auto import = std::ranges::find_if(model.opset_import(), IsDefaultDomain,
-                                           &onnx::OperatorSetIdProto::domain);
-  if (import == model.opset_import().end()) return kDefaultOpset;
-  if (import->version() < 1 || import->version() > kMaxOpset) {
+  const int64_t version = ImportedVersion(model.opset_import(), "").value_or(kDefaultOpset);
+  if (version < 1 || version > kMaxOpset) {
     Refuse(Code::kUnsupportedFormat,
-           "the model has opset {}, and opsmith reads {} to {}; export it at one of those",
-           import->version(), kMinSourceOpset, kMaxOpset);
+           "the model has opset {}, and opsmith reads {} to {}; export it at one of those", version,
+           kMinSourceOpset, kMaxOpset);
   }
-  return static_cast<int>(import->version());
+  return static_cast<int>(version);
 }
 
 class Reader {
@@ -169,7 +166,7 @@ class Reader {
 
   Argument ReadAttribute(onnx::AttributeProto& attribute) {
     using Proto = onnx::AttributeProto;
-    if (attribute.has_ref_attr_name()) return AttributeReference{attribute.ref_attr_name()};
+    if (!attribute.ref_attr_name().empty()) return AttributeReference{attribute.ref_attr_name()};
     switch (attribute.type()) {
       case Proto::INT:
         return attribute.i();
@@ -202,7 +199,20 @@ class Reader {
       if (attribute.has_g() || attribute.graphs_size() > 0)
         Refuse("{}::{} has a subgraph, which is supported in the default domain alone",
                node.domain(), node.op_type());
-      if (attribute.t().data_location() != onnx::TensorProto::EXTERNAL) continue;
+      const auto is_external = [](const onnx::TensorProto& tensor) {
+        return tensor.data_location() == onnx::TensorProto::EXTERNAL;
+      };
+      const auto is_partly_external = [&](const onnx::SparseTensorProto& tensor) {
+        return is_external(tensor.values()) || is_external(tensor.indices());
+      };
+      if (std::ranges::any_of(attribute.tensors(), is_external) ||
+          is_partly_external(attribute.sparse_tensor()) ||
+          std::ranges::any_of(attribute.sparse_tensors(), is_partly_external))
+        Refuse(
+            "the attribute '{}' has a list or a sparse tensor in external data; save it in the "
+            "model",
+            attribute.name());
+      if (!is_external(attribute.t())) continue;
       onnx::TensorProto& tensor = *attribute.mutable_t();
       const std::string_view bytes = ExternalBytes(tensor, file_).view;
       Checkpoint(std::ssize(bytes));
@@ -214,9 +224,7 @@ class Reader {
   }
 
   int VersionOf(std::string_view domain) const {
-    const auto& imports = source_.model.opset_import();
-    const auto found = std::ranges::find(imports, domain, &onnx::OperatorSetIdProto::domain);
-    return found == imports.end() ? 1 : static_cast<int>(found->version());
+    return static_cast<int>(ImportedVersion(source_.model.opset_import(), domain).value_or(1));
   }
 
   Target TargetOf(const onnx::NodeProto& node) const {
@@ -268,7 +276,9 @@ class Reader {
     }
     const OnnxSchema* schema =
         target->domain == kOnnxDomain ? FindSchema(target->name, opset_) : nullptr;
-    const bool outputs_are_optional = schema != nullptr && schema->outputs.back().optional;
+    const Argument* trains = Find(node.attributes, "training_mode");
+    const bool outputs_are_optional = schema != nullptr && schema->outputs.back().optional &&
+                                      (trains == nullptr || *trains == Argument(0));
     while (outputs_are_optional && node.outputs.size() > 1 && !node.outputs.back())
       node.outputs.pop_back();
   }

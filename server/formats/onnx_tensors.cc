@@ -60,6 +60,11 @@ Bytes ExternalBytes(const onnx::TensorProto& proto, const SourceFile& file) {
     if (entry.key() == "offset") readable &= absl::SimpleAtoi(entry.value(), &offset);
     if (entry.key() == "length") readable &= absl::SimpleAtoi(entry.value(), &length.emplace());
   }
+  if (location.empty() && !std::ranges::contains(proto.external_data(), kInModelFile,
+                                                 &onnx::StringStringEntryProto::key)) {
+    Refuse(Code::kDamagedFile,
+           "the weight '{}' is external, but names no file; export the model again", proto.name());
+  }
   if (!location.empty() && !file.open_external) {
     Refuse(
         Code::kUnsupportedFormat,

@@ -10,6 +10,9 @@
 
 namespace opsmith {
 
+// A key of external data that stands for the bytes of the model's own file.
+inline constexpr std::string_view kInModelFile = "opsmith.in_model_file";
+
 void PointToExternalData(std::string_view location, int64_t offset, int64_t length,
                          onnx::TensorProto& proto);
 

@@ -15,6 +15,7 @@
 #include "formats/archive.h"
 #include "formats/exported_program.h"
 #include "formats/native_graph.h"
+#include "formats/onnx_framing.h"
 #include "formats/onnx_source.h"
 #include "formats/script_archive.h"
 #include "opsmith/v1/graph.pb.h"
@@ -67,11 +68,11 @@ std::vector<std::string_view> ProgramsIn(const std::vector<std::string_view>& na
 }
 
 ProgramEntries FindProgram(const Archive& archive, const std::vector<std::string_view>& names) {
-  if (const auto folder = FolderOf(names, "serialized_exported_program.json")) {
+  const std::optional<std::string_view> root = FolderOf(names, "archive_format");
+  if (const auto folder = FolderOf(names, "serialized_exported_program.json"); folder && !root) {
     const std::string stem = absl::StrCat(*folder, "serialized_");
     return {"model", stem + "exported_program.json", stem + "state_dict.pt", stem + "constants.pt"};
   }
-  const std::optional<std::string_view> root = FolderOf(names, "archive_format");
   const std::vector<std::string_view> programs =
       root ? ProgramsIn(names, *root) : std::vector<std::string_view>();
   if (!root || programs.empty()) RefuseOtherArchive(names);
@@ -136,7 +137,8 @@ SourceFormat FormatOf(std::string_view file) {
   NoteRead(file.substr(0, 2));
   if (file.starts_with("PK")) return SourceFormat::kArchive;
   if (file.starts_with('\x08')) return SourceFormat::kOnnx;  // The tag of `ir_version`.
-  return IsBinaryNativeGraph(file) ? SourceFormat::kBinaryGraph : SourceFormat::kText;
+  if (IsBinaryNativeGraph(file)) return SourceFormat::kBinaryGraph;
+  return HasFieldsOfModel(file) ? SourceFormat::kOnnx : SourceFormat::kText;
 }
 
 Graph ReadSource(const SourceFile& file, std::shared_ptr<const void>& storage, Arena& arena,

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/refusal.h"
 #include "base/text.h"
+#include "formats/onnx_framing.h"
 #include "formats/onnx_source.h"
 #include "formats/wire_format.h"
 #include "onnx/defs/parser.h"
@@ -63,7 +64,7 @@ void Parse(std::string_view file, onnx::ModelProto& model) {
     Refuse(Code::kLimitExceeded, "it is over {} bytes", kMaxRulesBytes);
   if (const std::optional<std::string_view> text = AsText(file))
     return ParseText(std::string(*text), model);
-  const bool is_model = file.starts_with('\x08');
+  const bool is_model = HasFieldsOfModel(file) || file.starts_with('\x08');
   Require(is_model ? ParseMessage(file, model) : ParseMessage(file, *model.add_functions()),
           "it is neither an ONNX function nor a model with functions");
 }

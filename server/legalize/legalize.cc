@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "builder/fold.h"
+#include "builder/infer.h"
 #include "builder/rebuild.h"
 #include "ir/schedule.h"
 #include "legalize/dtypes.h"
@@ -14,6 +15,16 @@ namespace opsmith {
 namespace {
 
 constexpr int kMaxStepDepth = 200;
+constexpr int kCountsWindowsRightly = 22;
+
+// Whether the checker would count a window that `ceil_mode` starts in the padding, as runtimes do
+// not.
+bool IsMiscounted(const Call& call, const OutputFacts& facts) {
+  return call.schema->version < kCountsWindowsRightly &&
+         Find(call.attributes, "ceil_mode") != nullptr &&
+         Contradicts(InferWithLibonnx(call, Builder::Current().arena().symbols()).front().type,
+                     facts.front().type);
+}
 
 // Steps emit through the same builder, so whatever they emit comes back here until it is legal.
 class Legalizer {
@@ -31,6 +42,7 @@ class Legalizer {
     const absl::Cleanup leave = [this] { --depth_; };
     try {
       if (std::ranges::contains(avoided_, call.schema->name)) return Avoid(call, facts);
+      if (IsMiscounted(call, facts)) return WithoutCeilMode(call, facts);
       if (FindSchema(call.schema->name, opset_) != call.schema) {
         return call.schema->version > opset_ ? StepDown(call, facts, opset_) : StepUp(call, facts);
       }
@@ -77,12 +89,28 @@ class Legalizer {
     return Builder::Current().Emit(InVersion(call, *FindSchema(op, *version)), facts);
   }
 
+  // The steps across these changes state the windows by padding. What AveragePool counts changes
+  // at 19.
+  Values WithoutCeilMode(const Call& call, const OutputFacts& facts) const {
+    if (call.Is("AveragePool") && call.schema->version < 19)
+      return Apply(steps_.Find("AveragePool", 19)->up, call, call.schema->version, facts);
+    return Apply(steps_.Find(call.schema->name, kCountsWindowsRightly)->down, call,
+                 kCountsWindowsRightly, facts);
+  }
+
   // Steps down until the operator is gone. One that every target has is decomposed at once.
   Values Avoid(const Call& call, const OutputFacts& facts) const {
     const std::string_view op = call.schema->name;
     if (depth_ > kMaxStepDepth / 2)
       Refuse("{} is to be avoided, but what replaces it needs an avoided operator too", op);
     const std::span<const int> versions = SchemaVersions(op);
+    // These had other names before, whose steps up would bring them back.
+    if (call.Is("Resize"))
+      return Apply(steps_.Find("Upsample", kMinOpset)->down, call, call.schema->version, facts);
+    if (call.Is("ScatterElements") &&
+        (call.attribute("reduction").is_none() || call.attribute("reduction") == Argument("none")))
+      return Apply(steps_.Find("Scatter", SchemaVersions("Scatter").front())->down, call,
+                   call.schema->version, facts);
     const SchemaChange* first = steps_.Find(op, versions.front());
     if (first == nullptr || !first->down.apply)
       Refuse(

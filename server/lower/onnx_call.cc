@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "builder/builder.h"
+#include "builder/geometry.h"
 #include "builder/infer.h"
 #include "builder/ops.h"
 #include "builder/validate.h"
@@ -84,6 +85,10 @@ Values LowerForeignCall(const Node& node, const Attributes& arguments) {
   }
   OutputFacts facts;
   for (const Value output : node.outputs) facts.push_back({output ? output.type() : Type()});
+  for (Facts& result : facts) {  // In a user's rule, a name stands for another size in each call.
+    if (node.origin == nullptr && result.type.shape)
+      result.type.shape = Anonymized(*result.type.shape, Builder::Current().arena().symbols());
+  }
   return Builder::Current().Foreign(*node.target, inputs, facts, attributes);
 }
 

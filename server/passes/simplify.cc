@@ -81,7 +81,8 @@ std::optional<Values> FoldPadding(const Call& conv) {
   const int64_t rank = pad->input(0).rank();
   const std::optional<Ints> added = pad->FixedListOperand("pads", 1);
   if (!added || std::ssize(*added) != 2 * rank) return std::nullopt;
-  Ints pads = Window(conv).pads;
+  Ints pads = conv.attribute("pads").is_none() ? Ints() : conv.attribute("pads").AsInts();
+  pads.resize(2 * std::max<int64_t>(rank - 2, 0));
   for (int64_t i = 0, next = 0; i < 2 * rank; ++i) {
     const bool is_spatial = i % rank >= 2;
     if ((*added)[i] < 0 || (*added)[i] > kMaxResults || ((*added)[i] > 0 && !is_spatial))

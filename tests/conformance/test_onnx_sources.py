@@ -302,9 +302,8 @@ def test_defaults_of_local_functions(tmp_path):
         text = f"net (float[2] x) => (float[2] y) {{ y = local.{call}(x) }} {functions}"
         return parse(text, 17, 9, ', "local": 1')
 
-    for call in ("leak", "twice", "relay<a = 0.75>"):
+    for call in ("leak", "twice", "relay<a = 0.75>", "relay"):
         check(tmp_path, calling(call), [np.float32([-2, 3])], (11, 17))
-    assert "leaves out 'a'" in refusal(save(tmp_path, calling("relay")))
 
 
 @pytest.mark.parametrize("width", [1, 3])

@@ -18,7 +18,7 @@ Results IfBelow11(const OnnxNode& node) {
 
 // From 18, these also take a plain tensor, or nothing.
 Value OptionalBelow18(const OnnxNode& node, Value x) {
-  if (x && x.dtype() == DType::kUnknown) return node.Previous({x});
+  if (x && x.dtype() == DType::kUnknown && !x.type().shape) return node.Previous({x});
   return node.Is("OptionalGetElement") ? x : Scalar(DType::kBool, static_cast<bool>(x));
 }
 

@@ -22,7 +22,9 @@ Value PReluFrom7(const OnnxNode& node, Value x, Value slope) {
 
 Results InferenceFrom7(const OnnxNode& node, bool is_test) {
   if (!is_test) Refuse("it is in training mode; set is_test, or export the model for inference");
-  return node.Next(node.inputs);
+  // From 7, `spatial` also says that the parameters have one number for each element.
+  const bool is_per_channel = node.Is("BatchNormalization") && node.input(1).rank() == 1;
+  return node.Next(node.inputs, is_per_channel ? Attributes{{"spatial", {}}} : Attributes());
 }
 
 Results RecurrentFrom7(const OnnxNode& node, bool /*output_sequence*/) {

@@ -44,7 +44,12 @@ struct AxisWindows {
     const size_t i = axis - 2;
     const Dim count = window.Count(i, size);
     if (window.pads_to_same) {
-      const Dim total = Max((count - 1) * window.strides[i] + window.Extent(i) - size, 0);
+      const Dim needed = (count - 1) * window.strides[i] + window.Extent(i) - size;
+      if (window.strides[i] > window.Extent(i) + 1 && !SurelyLess(-2, needed))
+        Refuse(
+            "its auto_pad may come to a negative padding, on which runtimes disagree; state its "
+            "pads");
+      const Dim total = Max(needed, 0);
       before = LeadingPad(node, total);
       after = total - before;
     } else {
@@ -198,7 +203,10 @@ Attributes ExplicitPads(const OnnxNode& node) {
       Refuse("runtimes disagree on the size that this ConvTranspose gives with auto_pad");
     if (total.constant() < 0) {
       extra[i] = (extra[i] - total).constant();
-      if (extra[i] >= window.strides[i]) Refuse("output_shape exceeds what the strides can give");
+      if (extra[i] >= window.strides[i])
+        Refuse(
+            "its output_shape needs an output_padding of a stride or more, on which runtimes "
+            "disagree");
       continue;
     }
     if (node.schema->version < 11 && !wanted.is_none() && total.constant() % 2 != 0)

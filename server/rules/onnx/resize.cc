@@ -157,6 +157,7 @@ void RegisterResizeSteps(OnnxSteps& steps) {
   steps.Up("Upsample", 10, {}, UpsampleFrom10);
   steps.Down("Upsample", 9, {}, UpsampleBelow9);
   steps.Up("Upsample", 9, {"scales"}, UpsampleFrom9);
+  steps.Down("Upsample", 7, {}, [](const OnnxNode& node) { return ResizeByGathering(node); });
 }
 
 }  // namespace opsmith

@@ -65,7 +65,10 @@ Value SliceBelow10(const OnnxNode& node, Value x) {
     return node.Previous({x}, {{"starts", *starts}, {"ends", *ends}, {"axes", axes}});
   }
   for (const auto& [axis, step, start, count] : *slices) {
-    if (!start || !count) Refuse("before 10, Slice needs bounds whose signs do not depend on data");
+    if (!start || !count)
+      Refuse(
+          "before 10, Slice needs bounds whose signs do not depend on data, and cannot step back "
+          "to the largest integer");
     x = Gather(x, axis, AssumeNonNegative(Iota(*count) * step + SizeScalar(*start)));
   }
   return x;
