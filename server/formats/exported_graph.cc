@@ -161,6 +161,7 @@ Argument ExportedGraphReader::ReadArgument(Json argument) {
 Argument ExportedGraphReader::ReadTagged(std::string_view kind, Json content) {
   if (kind == "as_tensor") return Lookup(content["name"].Text());
   if (kind == "as_name") return Lookup(content.Text());
+  if (kind == "as_int" && content.is_past_int64()) return Opaque{"an integer of over 63 bits"};
   if (kind == "as_int") return content.Int();
   if (kind == "as_float") return content.Double();
   if (kind == "as_bool") return content.Bool();

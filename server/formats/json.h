@@ -21,6 +21,7 @@ class Json {
   bool is_null() const { return value_->IsNull(); }
   bool is_text() const { return value_->IsString(); }
   bool is_list() const { return value_->IsArray(); }
+  bool is_past_int64() const { return value_->IsUint64() && !value_->IsInt64(); }
 
   int64_t Int() const;
   // Also takes the strings that stand for infinities and NaN.

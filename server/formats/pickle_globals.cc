@@ -85,7 +85,9 @@ Value TensorOf(const Object& arguments, bool names_dtype, const PickleContext& c
 
 void CheckPickle(bool holds) {
   if (!holds)
-    Refuse(Code::kDamagedFile, "a pickle in the archive is damaged; copy or save the file again");
+    Refuse(Code::kDamagedFile,
+           "a pickle in the archive is damaged, or holds more than tensors, 64-bit numbers, text "
+           "and plain containers; copy or save the file again");
 }
 
 void RefuseOwnState(std::string_view type) {
@@ -110,7 +112,7 @@ Object* ApplyGlobal(const Object& global, const Object& arguments, const PickleC
   const std::string_view name = global.name;
   // A member of one of TorchScript's enums is its class, applied to its bare value.
   if (name.starts_with("__torch__.") && arguments.kind == kLeaf)
-    return context.arena.Keep(arguments);
+    return context.arena.Keep(Object{.leaf = arguments.leaf, .name = name});
   CheckPickle(global.kind == kGlobal && arguments.kind == kTuple);
   if (name == "builtins.complex") {
     return context.arena.Keep(Object{.leaf = std::complex(Item(arguments, 0).leaf.AsDouble(),
@@ -131,8 +133,8 @@ Object* ApplyGlobal(const Object& global, const Object& arguments, const PickleC
     if (arguments.items.front()->kind == kList) arguments.items.front()->name = name;
     return arguments.items.front();
   }
-  if (name.ends_with("_no_storage") || name.ends_with("_fake_tensor") || name == "_codecs.encode")
-    RefuseWeightWithoutData("");
+  if (name == "_codecs.encode") return context.arena.Keep(Object{.leaf = Opaque{"bytes"}});
+  if (name.ends_with("_no_storage") || name.ends_with("_fake_tensor")) RefuseWeightWithoutData("");
   if (name == "torch._utils._rebuild_qtensor") RefuseQuantized();
   Refuse(Code::kUnsupportedFormat,
          "the archive holds an object made by {}, and opsmith runs no code from a file; keep only "

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/limits.h"
 
@@ -66,6 +67,13 @@ std::optional<Dim> Apply(std::string_view function, Dim a, Dim b) {
 
 }  // namespace
 
+void SizeExpressions::Constrain(std::string_view size, Range range) {
+  ranges_[size] = range;
+  const std::pair<std::string_view, std::string_view> sum = absl::StrSplit(size, " + ");
+  if (int64_t offset = 0; absl::SimpleAtoi(sum.second, &offset) && range.min <= offset)
+    offset_symbols_.insert(sum.first.substr(sum.first.find('*') + 1));
+}
+
 Dim SizeExpressions::Parse(std::string_view text) {
   if (const auto known = parsed_.find(text); known != parsed_.end()) return known->second;
   std::string_view rest = text;
@@ -127,7 +135,7 @@ std::optional<Dim> SizeExpressions::ParseCall(std::string_view function, std::st
 Dim SizeExpressions::Symbol(std::string_view name, bool is_positive) {
   Range range = ranges_.contains(name) ? ranges_[name] : Range();
   // Torch traces an input's size as 2 or more, but runs the program on 1 as well.
-  if (is_positive && range.min <= 2) range.min = 1;
+  if (is_positive && range.min <= 2) range.min = offset_symbols_.contains(name) ? 0 : 1;
   return symbols_.Named(name, range);
 }
 

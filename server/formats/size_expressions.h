@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "ir/polynomial.h"
 
 namespace opsmith {
@@ -16,7 +17,7 @@ class SizeExpressions {
   explicit SizeExpressions(Symbols& symbols) : symbols_(symbols) {}
 
   // Takes effect if it comes before the symbol's first use.
-  void Constrain(std::string_view symbol, Range range) { ranges_[symbol] = range; }
+  void Constrain(std::string_view size, Range range);
 
   // The text is only an annotation, so what is not understood is an anonymous size.
   Dim Parse(std::string_view text);
@@ -30,6 +31,7 @@ class SizeExpressions {
 
   Symbols& symbols_;
   absl::flat_hash_map<std::string_view, Range> ranges_;
+  absl::flat_hash_set<std::string_view> offset_symbols_;  // Each is 0 where its input has size 1.
   absl::flat_hash_map<std::string_view, Dim> parsed_;
 };
 

@@ -69,6 +69,27 @@ Argument FloatsAs(const Argument& argument, DType dtype) {
   return is_cast ? Cast(*tensor, dtype) : argument;
 }
 
+// Reductions, factories and joins compute in the dtype of their `out`.
+void ComputeIn(DType dtype, BoundCall& call) {
+  if (const Argument* given = FindBound(call, "dtype"); given != nullptr && given->is_none())
+    call.arguments[given - call.arguments.data()] = dtype;
+  if (FindBound(call, "tensors") == nullptr) return;
+  Argument::List items = call.arguments.front().AsList();
+  for (Argument& item : items) {
+    if (item.Is<Value>() && KindRank(item.AsValue().dtype()) <= KindRank(dtype))
+      item = Cast(item.AsValue(), dtype);
+  }
+  call.arguments.front() = std::move(items);
+}
+
+// Unlike `contiguous`, `to` copies for a memory format that differs only on axes of size 1.
+std::optional<bool> ConvertsInPlace(const Node& node, Value input) {
+  if (input->layout->strides != node.outputs.front()->layout->strides) return false;
+  const bool fits_both = input.rank() >= 4 && input.size() == input.dim(0);
+  return fits_both && Find(node.attributes, "memory_format") != nullptr ? std::nullopt
+                                                                        : std::optional(true);
+}
+
 // A list of views cuts its base along `dim`. Replaying the rule would cut every part for each one.
 std::vector<Memory::ViewFunction> PartViews(const BoundCall& call,
                                             std::span<const Argument> parts) {
@@ -96,6 +117,8 @@ Interpreter::Slots Interpreter::CallAten(const Node& node, const Attributes& arg
   if (rule.options.addresses_storage)
     call.arguments.back() =
         OffsetInTensor(FirstArgument(node, call).AsValue(), call.arguments.back());
+  if (const Argument* out = Find(arguments, "out"); out != nullptr && out->Is<Value>())
+    ComputeIn(out->AsValue().dtype(), call);
   const size_t assumed = builder_.sizes_assumed_not_one().size();
   // TorchScript raises unless a call has as many results as the code unpacks.
   const bool is_counted =
@@ -173,6 +196,8 @@ Interpreter::Slot Interpreter::Alias(const Node& node, const BoundCall& call,
   std::optional<bool> shares = named ? SharesMemory(source, node.outputs.front()) : false;
   if (source_->script != nullptr && !CopiesByLayout(*call.rule))
     return input.shape() == result.Stored().shape() ? SlotOf(source) : view(Replay(call));
+  if (shares == true && call.rule->schema.target.name == "to")
+    shares = ConvertsInPlace(node, source);
   if (!shares) return MaybeView(node, result);
   if (*shares) return view(input.shape() == result.Stored().shape() ? nullptr : Replay(call));
   const Slot copy = ToSlot(result);

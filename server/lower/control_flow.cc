@@ -74,7 +74,14 @@ Interpreter::Slots Interpreter::Cond(const Node& node) {
     return Inline(*Positional(node, index).AsBlock(),
                   OperandSlots(std::span(node.attributes).subspan(3)));
   };
-  if (predicate.Is<bool>()) return branch(predicate.AsBool() ? 1 : 2);
+  if (predicate.Is<bool>()) {
+    Slots results = branch(predicate.AsBool() ? 1 : 2);
+    for (auto [result, output] : std::views::zip(results, node.outputs)) {
+      if (output && output->is_number && result.tensor != nullptr)
+        result = StandIn(output, ReadTensor(result));
+    }
+    return results;
+  }
   const size_t outer_writes = memory_.outer_write_count();
   const auto lowered = [&](size_t index) {
     Block* block = builder_.InBlock([&] { return ReadTensors(branch(index)); });
@@ -101,11 +108,18 @@ Interpreter::Slots Interpreter::WhileLoop(const Node& node) {
   Require(body.inputs.size() >= initial.size() && test.outputs.size() == 1,
           "its blocks do not fit its operands");
   const auto run = [&](const Block& block, const Values& carried) {
+    const absl::Cleanup restore = [this, was = std::exchange(is_in_while_, true)] {
+      is_in_while_ = was;
+    };
     Slots arguments;
     for (const auto [input, value] : std::views::zip(body.inputs, carried))
       arguments.push_back(StandIn(input, value));
     arguments.append_range(OperandSlots({&node.attributes[3], 1}));
-    return ReadTensors(Inline(block, arguments));
+    const Values results = ReadTensors(Inline(block, arguments));
+    for (const Slot& state : arguments | std::views::take(carried.size())) {
+      if (state.tensor != nullptr) RefuseOuterWrites(0, state.tensor->storage->version);
+    }
+    return results;
   };
   const auto goes_on = [&](const Values& carried) {
     return Reshape(run(test, carried).front(), {});

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
+#include "builder/geometry.h"
 #include "builder/ops.h"
 #include "lower/lower.h"
 #include "lower/onnx_call.h"
@@ -277,7 +278,7 @@ Interpreter::Slots Interpreter::Dispatch(const Node& node, Attributes& arguments
 void Interpreter::Annotate(Slot& slot, Value source) {
   if (slot.tensor == nullptr) {
     const std::optional<Dims>& recorded = source.contents();
-    if (!slot.number.Is<Dim>() || !recorded) return;
+    if (!slot.number.Is<Dim>() || !recorded || is_in_while_) return;
     const Dim computed = slot.number.AsDim();
     if (SurelyDifferent(computed, recorded->front())) {
       CheckGivenSizes(*source_);
@@ -295,8 +296,18 @@ void Interpreter::Annotate(Slot& slot, Value source) {
   Type recorded = source.type();
   if (recorded.dtype == DType::kUnknown) return;
   if (value.dtype() == DType::kUnknown) slot.is_complex = source->is_complex;
+  if (is_in_while_ && recorded.shape && !value.type().shape)
+    recorded.shape = Anonymized(*recorded.shape, builder_.arena().symbols());
+  if (IsFloat(value.dtype()) && IsFloat(recorded.dtype) && value.dtype() != recorded.dtype) {
+    Refuse(
+        "its operands give {}, but the export recorded {}, as it does after "
+        "torch.set_default_dtype or inside torch.autocast; export without those, and give dtypes "
+        "in the model",
+        Name(value.dtype()), Name(recorded.dtype));
+  }
   if (recorded.shape && value.type().shape) {
     for (auto [dim, inferred] : std::views::zip(*recorded.shape, value.shape())) {
+      if (is_in_while_ && !dim.is_constant()) dim = inferred;
       // Torch recorded the size as it is for inputs of 2 and up, and may have built that into
       // later nodes. The inferred one also holds at 1.
       if (!IsNamed(inferred) || SurelyDifferent(dim, inferred)) continue;

@@ -47,8 +47,8 @@ Value Celu(Value x, double alpha) { return Elu(x, alpha, 1, 1 / alpha); }
 
 // NaN passes through these three.
 Value Threshold(Value x, Operand threshold, Operand fill) {
-  return Where(Op("LessOrEqual", {x, ToTensor(threshold, x.dtype())}), ToTensor(fill, x.dtype()),
-               x);
+  return Where(Op("LessOrEqual", {Widened(x), ToTensor(threshold, Widened(x).dtype())}),
+               ToTensor(fill, x.dtype()), x);
 }
 
 Value HardShrink(Value x, double limit) {

@@ -44,9 +44,11 @@ Value Attention(Value query, Value key, Value value, Value mask, double dropout,
   // In half precision, a float32 mask's lowest numbers would become minus infinity.
   if (mask) scores = Cast(scores, PromoteTypes(dtype, mask.dtype()));
   if (is_causal) {
-    Require(!mask, "it takes a mask or is_causal, not both");
     const Value is_later = Less(Unsqueeze(Iota(query.dim(-2)), {1}), Iota(key.dim(-2)));
-    scores = scores + Where(is_later, Like(scores, -kInfinity), Like(scores, 0));
+    if (!mask) scores = scores + Where(is_later, Like(scores, -kInfinity), Like(scores, 0));
+    if (mask)
+      mask = mask.dtype() == DType::kBool ? And(mask, Not(is_later))
+                                          : Where(is_later, -kInfinity, mask);
   }
   const auto attend = [&](Value bias) {
     return Op("MatMul", {Cast(Op("Softmax", {bias ? scores + bias : scores}), dtype), value});

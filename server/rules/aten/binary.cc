@@ -23,11 +23,18 @@ Value LogAddExp2(Value a, Value b) {
   return LogAddExp(a * std::numbers::ln2, b * std::numbers::ln2) * std::numbers::log2e;
 }
 
-Value Ldexp(Value x, Value exponent) {
-  const Value factor =
-      Pow(2.0, IsFloat(exponent.dtype()) ? exponent : Cast(exponent, FloatType(x.dtype())));
-  const auto [a, b] = Promote(x, factor);
-  return a * b;
+Value Ldexp(Value self, Value exponent) {
+  if (IsFloat(exponent.dtype())) {
+    const auto [x, factor] = Promote(self, Pow(2.0, exponent));
+    return x * factor;
+  }
+  // In three steps, since the power alone may overflow where the product does not.
+  return InFloat(self, [&](Value x) {
+    const int most = x.dtype() == DType::kFloat64 ? 2200 : 300;
+    const Value whole = Clamp(Cast(exponent, x.dtype()), -most, most);
+    const Value third = Op("Round", {whole / 3});
+    return x * Pow(2.0, third) * Pow(2.0, third) * Pow(2.0, whole - third * 2);
+  });
 }
 
 Value Heaviside(Value x, Value at_zero) {

@@ -9,6 +9,8 @@ Value Convolve(std::string_view op, Value x, Value weight, Value bias, const Int
                const Ints& dilation, int64_t groups, Attributes padding) {
   const int64_t spatial = weight.rank() - 2;
   const Dims kernel = From(weight.shape(), 2);
+  if (op == "Conv" && weight.dim(1) == 0)
+    Refuse("it has no input channels, for which torch gives no output channels");
   padding.append_range(Attributes{{"kernel_shape", AllConstant(kernel) ? kernel : Argument()},
                                   {"strides", PerAxis(stride, spatial)},
                                   {"dilations", PerAxis(dilation, spatial)},

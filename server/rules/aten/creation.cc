@@ -60,6 +60,7 @@ Value Arange(Operand start, Operand end, Operand step, OptionalDType dtype) {
 
 // Each half counts from its own end.
 Value Spaced(Operand start, Operand end, Dim steps, DType bounds, DType step_type) {
+  if (steps == 1) return Full({1}, start, DType::kFloat64);
   const auto wide = [&](Operand bound) { return Cast(ToTensor(bound, bounds), DType::kFloat64); };
   const Value span =
       Cast(ToTensor(end, bounds), step_type) - Cast(ToTensor(start, bounds), step_type);

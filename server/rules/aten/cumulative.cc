@@ -67,12 +67,12 @@ Value Diff(Value x, int64_t order, Axis axis, Value before, Value after) {
 // `spacing` is the samples' positions, or the number between them.
 Value Trapezoids(Value y, Operand spacing, Axis axis) {
   const DType dtype = FloatType(ResultType({y, spacing}));
-  Value widths = ToTensor(spacing, dtype);
+  Value widths = spacing.Is<Value>() ? spacing.AsValue() : ToTensor(spacing, dtype);
   if (spacing.Is<Value>()) {
     widths = widths.rank() == 1 ? AlongAxis(widths, axis, y.rank()) : widths;
     widths = Later(WithRank(widths, y.rank()), axis) - Earlier(WithRank(widths, y.rank()), axis);
   }
-  return (Later(Cast(y, dtype), axis) + Earlier(Cast(y, dtype), axis)) * widths / 2;
+  return (Later(Cast(y, dtype), axis) + Earlier(Cast(y, dtype), axis)) * Cast(widths, dtype) / 2;
 }
 
 Value Trapezoid(Value y, Operand spacing, Axis axis) {
@@ -86,9 +86,13 @@ Value CumulativeTrapezoid(Value y, Operand spacing, Axis axis) {
 Value Derivative(Value x, int64_t axis, double spacing, int64_t edge_order) {
   Require(edge_order == 1 || edge_order == 2, "its edge_order must be 1 or 2");
   const auto at = [&](int64_t i) { return Slice(x, axis, i, i == -1 ? kEnd : i + 1); };
-  const Value inner = (Slice(x, axis, 2, kEnd) - Slice(x, axis, 0, -2)) / 2;
-  const Value first = edge_order == 1 ? at(1) - at(0) : at(1) * 2 - at(0) * 1.5 - at(2) * 0.5;
-  const Value last = edge_order == 1 ? at(-1) - at(-2) : at(-1) * 1.5 - at(-2) * 2 + at(-3) * 0.5;
+  const auto real = [&](int64_t i) { return ToFloat(at(i)); };
+  // Integers are subtracted first, since a float may not hold them.
+  const Value inner = ToFloat(Slice(x, axis, 2, kEnd) - Slice(x, axis, 0, -2)) / 2;
+  const Value first =
+      edge_order == 1 ? ToFloat(at(1) - at(0)) : real(1) * 2 - real(0) * 1.5 - real(2) * 0.5;
+  const Value last =
+      edge_order == 1 ? ToFloat(at(-1) - at(-2)) : real(-1) * 1.5 - real(-2) * 2 + real(-3) * 0.5;
   return WithShape(Concat({first, inner, last}, axis) / spacing, x.shape());
 }
 
@@ -102,7 +106,7 @@ Values Gradient(Value x, Operand spacing, Operand given, int64_t edge_order) {
   Values results;
   for (const int64_t axis : axes) {
     const Argument& own = spacings == nullptr ? spacing : (*spacings)[results.size()];
-    results.push_back(Derivative(ToFloat(x), axis, own.is_none() ? 1 : own.AsDouble(), edge_order));
+    results.push_back(Derivative(x, axis, own.is_none() ? 1 : own.AsDouble(), edge_order));
   }
   return results;
 }

@@ -64,7 +64,8 @@ Value Take(Value self, Value index) { return Gather(Flat(self), 0, index); }
 Value TakeAlongDim(Value self, Value indices, std::optional<Axis> axis) {
   if (!axis) return Take(self, Flat(indices));
   const Dims others = BroadcastShape({Slice(self, *axis, 0, 0), Slice(indices, *axis, 0, 0)});
-  const Value wrapped = WrapNegative(indices, self.dim(*axis));
+  const Value wrapped =
+      AssumeNonNegative(Op("Mod", {indices, SizeLike(indices, Max(self.dim(*axis), 1))}));
   return GatherAlong(Expand(self, Replaced(others, *axis, self.dim(*axis))), *axis,
                      Expand(wrapped, Replaced(others, *axis, indices.dim(*axis))), false);
 }

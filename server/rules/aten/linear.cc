@@ -2,6 +2,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "builder/builder.h"
+#include "builder/geometry.h"
 #include "rules/aten/common.h"
 #include "rules/onnx/einsum.h"
 
@@ -17,10 +19,16 @@ Value AddMatMul(Value self, Value a, Value b, Operand beta, Operand alpha) {
   return FixedNumber(beta) == 0 ? product : product + self * ToTensor(beta, a.dtype());
 }
 
+// With alpha at 0, BLAS does not look at the matrices.
+Value AddBlasProduct(Value self, Value a, Value b, Operand beta, Operand alpha) {
+  if (FixedNumber(alpha) != 0) return AddMatMul(self, a, b, beta, alpha);
+  return AddMatMul(self, Full(a.shape(), 0, a.dtype()), Full(b.shape(), 0, b.dtype()), beta, alpha);
+}
+
 Value AddMm(Value self, Value a, Value b, Operand beta, Operand alpha) {
   const bool plain = FixedNumber(beta) == 1 && FixedNumber(alpha) == 1 && IsFloat(a.dtype()) &&
                      a.size() != 0 && b.size() != 0;
-  return plain ? Op("Gemm", {a, b, self}) : AddMatMul(self, a, b, beta, alpha);
+  return plain ? Op("Gemm", {a, b, self}) : AddBlasProduct(self, a, b, beta, alpha);
 }
 
 Value Outer(Value a, Value b) {
@@ -37,7 +45,7 @@ Value AddBatchedProducts(Value self, Value a, Value b, Operand beta, Operand alp
 
 Value AddOuter(Value self, Value a, Value b, Operand beta, Operand alpha) {
   const DType dtype = ResultType({self, a, b});
-  const Value product = Cast(Outer(a, b), dtype) * ToTensor(alpha, dtype);
+  const Value product = Outer(Cast(a, dtype), Cast(b, dtype)) * ToTensor(alpha, dtype);
   return FixedNumber(beta) == 0 ? product : product + Cast(self, dtype) * ToTensor(beta, dtype);
 }
 
@@ -47,6 +55,12 @@ Value TensorDot(Value a, Value b, const Ints& a_axes, const Ints& b_axes) {
   for (const auto [i, j] : std::views::zip(a_axes, b_axes)) {
     if (a.dim(i) == 1) b = Reduce("ReduceSum", b, {j}, true);
     if (b.dim(j) == 1) a = Reduce("ReduceSum", a, {i}, true);
+    if (a.dim(i) == b.dim(j)) continue;
+    const Dim length =
+        Broadcast({a.dim(i)}, {b.dim(j)}, Builder::Current().arena().symbols()).front();
+    if (!IsComputable(length)) continue;
+    a = Expand(a, Replaced(a.shape(), i, length));
+    b = Expand(b, Replaced(b.shape(), j, length));
   }
   Dims shape;
   const auto as_matrix = [&](Value x, const Ints& given) {
@@ -108,7 +122,7 @@ Value Cross(Value a, Value b, std::optional<Axis> given) {
 }
 
 Value MultiDot(const Values& operands) {
-  Require(operands.size() >= 2, "it needs two matrices");
+  Require(!operands.empty(), "it needs a matrix");
   return std::ranges::fold_left(operands | std::views::drop(1), operands.front(), MatMul);
 }
 
@@ -167,7 +181,7 @@ void RegisterLinear(AtenRules& rules) {
   rules.Add(
       "aten::addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> "
       "Tensor",
-      AddMatMul);
+      AddBlasProduct);
   rules.Add(
       "aten::addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) "
       "-> Tensor",

@@ -28,7 +28,9 @@ Value SquaredError(Value a, Value b, int64_t reduction) {
 }
 
 Value AbsoluteError(Value a, Value b, int64_t reduction) {
-  return Elementwise(a, b, reduction, [](Value x, Value y) { return Abs(x - y); });
+  const auto error = [](Value x, Value y) { return Abs(x - y); };
+  const auto [x, y] = Promote(a, b);
+  return IsFloat(x.dtype()) ? Elementwise(a, b, reduction, error) : Reduced(error(x, y), reduction);
 }
 
 Value SmoothError(Value a, Value b, int64_t reduction, double beta) {
@@ -39,11 +41,15 @@ Value SmoothError(Value a, Value b, int64_t reduction, double beta) {
 }
 
 Value Huber(Value a, Value b, int64_t reduction, double delta) {
-  return SmoothError(a, b, reduction, delta) * delta;
+  return Elementwise(a, Cast(b, a.dtype()), reduction, [&](Value x, Value y) {
+    const Value error = Abs(x - y);
+    return Where(Less(error, delta), error * error * 0.5, (error - delta / 2) * delta);
+  });
 }
 
 Value SoftMargin(Value a, Value b, int64_t reduction) {
-  return Elementwise(a, b, reduction, [](Value x, Value y) { return -LogSigmoid(x * y); });
+  return Elementwise(a, Cast(b, a.dtype()), reduction,
+                     [](Value x, Value y) { return -LogSigmoid(x * y); });
 }
 
 Value BinaryCrossEntropy(Value a, Value b, Value weight, int64_t reduction) {
@@ -56,11 +62,12 @@ Value BinaryCrossEntropy(Value a, Value b, Value weight, int64_t reduction) {
 
 Value BinaryCrossEntropyOfLogits(Value a, Value b, Value weight, Value positive,
                                  int64_t reduction) {
-  return Elementwise(a, b, reduction, [&](Value x, Value y) {
+  const Value loss = Elementwise(a, b, reduction, [&](Value x, Value y) {
     const Value log =
         positive ? LogSigmoid(x) * ((Cast(positive, x.dtype()) - 1) * y + 1) : LogSigmoid(x);
     return Weighted((1 - y) * x - log, weight);
   });
+  return IsFloat(b.dtype()) ? Cast(loss, b.dtype()) : loss;
 }
 
 Value Divergence(Value a, Value b, int64_t reduction, bool log_target) {
@@ -79,13 +86,13 @@ Value Poisson(Value a, Value b, bool log_input, bool full, double epsilon, int64
 }
 
 Value HingeEmbedding(Value a, Value b, double margin, int64_t reduction) {
-  return Elementwise(a, b, reduction, [&](Value x, Value y) {
+  return Elementwise(a, Cast(b, a.dtype()), reduction, [&](Value x, Value y) {
     return Where(Equal(y, 1), 0, Hinge(margin - x)) + Where(Equal(y, -1), 0, x);
   });
 }
 
 Value MarginRanking(Value a, Value b, Value target, double margin, int64_t reduction) {
-  return Elementwise(a, b, reduction, [&](Value x, Value y) {
+  return Elementwise(Cast(a, ResultType({a, b, target})), b, reduction, [&](Value x, Value y) {
     return Hinge(margin - Cast(target, x.dtype()) * (x - y));
   });
 }
@@ -139,7 +146,11 @@ Value NegativeLikelihood(Value x, Value given, Value weight, int64_t reduction, 
 Value CrossEntropy(Value logits, Value target, Value weight, int64_t reduction, Dim ignored,
                    double smoothing) {
   const int64_t axis = ClassAxis(logits);
-  const Value logs = Op("LogSoftmax", {logits}, {{"axis", axis}});
+  Value logs = Op("LogSoftmax", {logits}, {{"axis", axis}});
+  if (IsFloat(target.dtype())) {
+    logs = Cast(logs, PromoteTypes(ResultType({logs, target}), (weight ? weight : logs).dtype()));
+    target = Cast(target, logs.dtype());
+  }
   const Value surprise = -Weighted(logs, weight ? AlongAxis(weight, axis, logs.rank()) : weight);
   const Value share = smoothing / SizeLike(logs, logs.dim(axis));
   if (IsFloat(target.dtype()))

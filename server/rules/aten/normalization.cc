@@ -121,7 +121,8 @@ Value WeightNorm(Value direction, Value length, int64_t axis) {
   Ints others = AxisRange(0, direction.rank());
   if (axis != -1) others.erase(others.begin() + NormalizeAxis(axis, direction.rank()));
   return InFloat(direction, length, [&](Value v, Value g) {
-    return v * (g / Sqrt(Reduce("ReduceSum", v * v, others, true)));
+    const Value norm = Sqrt(Reduce("ReduceSum", v * v, others, true));
+    return v * ((axis == 0 && g.size() == norm.size() ? Reshape(g, norm.shape()) : g) / norm);
   });
 }
 

@@ -24,7 +24,10 @@ Values MaxPool(int64_t rank, Value x, const Ints& kernel, const Ints& stride, co
     Refuse("ONNX pools floats and bytes alone; cast the input");
   Values results = {Batched(x, rank, [&](Value batch) { return Op("MaxPool", {batch}, window); })};
   if (!with_indices) return results;
-  results.push_back(Batched(x, rank, [&](Value batch) {
+  // ONNX Runtime finds no index in a window that holds only its dtype's lowest number.
+  const Value raised =
+      IsFloat(x.dtype()) && !IsHalf(x.dtype()) ? x * 0.5 : Cast(x, DType::kFloat32);
+  results.push_back(Batched(raised, rank, [&](Value batch) {
     return Op("Mod", {AssumeNonNegative(Ops("MaxPool", 2, {batch}, window)[1]),
                       SizeScalar(Product(From(batch.shape(), 2)))});
   }));

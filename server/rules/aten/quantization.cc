@@ -36,9 +36,19 @@ std::optional<DType> ByteThatHolds(int64_t low, int64_t high) {
   return low >= INT8_MIN && high <= INT8_MAX ? std::optional(kInt8) : std::nullopt;
 }
 
+// Torch takes any zero point, and ONNX only one that is a byte.
+bool FitsByte(Operand zero, DType dtype) {
+  if (ByteSize(dtype) != 1) return false;
+  if (zero.is_none()) return true;
+  const Tensor* given = ToTensor(zero, kFloat64).constant();
+  if (given == nullptr) return !IsFloat(ResultType({zero}));
+  const std::vector<double> numbers = given->Read<double>();
+  return numbers == Tensor::Of(dtype, given->shape(), numbers).Read<double>();
+}
+
 Value Quantize(Value x, Operand scale, Operand zero, std::optional<int64_t> axis, int64_t low,
                int64_t high, DType dtype) {
-  if (ByteSize(dtype) != 1) return Cast(Levels(x, scale, zero, axis, low, high), dtype);
+  if (!FitsByte(zero, dtype)) return Cast(Levels(x, scale, zero, axis, low, high), dtype);
   const Value bytes =
       Op("QuantizeLinear", Parameters(Cast(x, kFloat32), scale, zero, axis, dtype), Along(x, axis));
   return high - low == UINT8_MAX ? bytes : Clamp(bytes, low, high);
@@ -46,7 +56,7 @@ Value Quantize(Value x, Operand scale, Operand zero, std::optional<int64_t> axis
 
 Value Dequantize(Value x, Operand scale, Operand zero, std::optional<int64_t> axis,
                  OptionalDType dtype) {
-  const bool is_standard = ByteSize(x.dtype()) == 1 ||
+  const bool is_standard = FitsByte(zero, x.dtype()) ||
                            (x.dtype() == kInt32 && (zero.is_none() || FixedNumber(zero) == 0));
   const Value real =
       is_standard

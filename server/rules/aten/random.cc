@@ -34,6 +34,8 @@ Value NormalAround(Operand mean, Operand deviation) {
 }
 
 Value Integers(Dim low, Dim high, const Dims& shape, OptionalDType dtype) {
+  if (SurelyLess(int64_t{1} << 53, high - low))
+    Refuse("ONNX draws at most 53 random bits; narrow the range");
   const DType wide = SurelyLessEqual(high - low, int64_t{1} << 12) ? kFloat32 : kFloat64;
   const Value unit = Unit(shape, wide);
   return Cast(
@@ -47,7 +49,9 @@ Value Bernoulli(Value self, Operand chance) {
 }
 
 Value Exponential(Value self, double rate) {
-  return Cast(Log(1 - Unit(self.shape(), self.dtype())) / -rate, self.dtype());
+  const Value unit = Unit(self.shape(), self.dtype());
+  // Torch's is never 0.
+  return Cast(Clamp(-Log(1 - unit), Epsilon(unit.dtype()) / 4, {}) / rate, self.dtype());
 }
 
 // Without replacement, the winners of a race with exponential times.
@@ -55,8 +59,7 @@ Value Multinomial(Value self, Dim count, bool replaces) {
   const Value weights = Widened(self);
   const Axis last(self.rank() - 1);
   if (!replaces)
-    return Slice(Sort(weights / Clamp(Exponential(weights, 1), 0x1p-100, {}), last, true)[1], last,
-                 0, count);
+    return Slice(Sort(weights / Exponential(weights, 1), last, true)[1], last, 0, count);
   const Value bounds = CumSum(weights, last);
   const Value draws = (1 - Unit(Replaced(self.shape(), last, count), weights.dtype())) *
                       Slice(bounds, last, -1, kEnd);

@@ -37,6 +37,8 @@ constexpr Kernel kKernels[] = {{"upsample_nearest1d", "nearest", 1, false},
                                {"_upsample_bilinear2d_aa", "linear", 2, true, true},
                                {"_upsample_bicubic2d_aa", "cubic", 2, true, true}};
 
+constexpr int64_t kSmallImage = 128;
+
 // A factor of 0 is none.
 struct Stretch {
   Dim from;
@@ -56,7 +58,6 @@ Value StepOf(const Stretch& stretch, bool aligns_corners, DType dtype) {
 
 // For small images, torch's `nearest` ignores a factor under which an axis stays or doubles.
 Value NearestStep(const Stretch& stretch, Dim height_and_width) {
-  constexpr int64_t kSmallImage = 128;
   const Value from = SizeScalar(stretch.from);
   const Value to = SizeScalar(stretch.to);
   return Where(And(Less(SizeScalar(height_and_width), kSmallImage + 1),
@@ -65,17 +66,34 @@ Value NearestStep(const Stretch& stretch, Dim height_and_width) {
                StepOf(stretch, false, kFloat32));
 }
 
+// Torch's kernel for all but small images rounds at other places.
+Value NearestPositions(const Kernel& kernel, const Stretch& stretch, const Dims& shape,
+                       DType dtype) {
+  const Value index = Cast(Iota(stretch.to), kFloat32);
+  const Dim height_and_width = kernel.rank == 2 ? shape[2] + shape[3] : kSmallImage + 1;
+  const Value step = kernel.rank == 2 && !kernel.is_centered && stretch.factor > 0
+                         ? NearestStep(stretch, height_and_width)
+                         : StepOf(stretch, false, kFloat32);
+  const Value plain = (kernel.is_centered ? index + 0.5 : index) * step;
+  if (!kernel.is_centered && dtype == kFloat32) return Floor(plain);
+  const Value wide_step = Cast(StepOf(stretch, false, dtype), kFloat64);
+  const Value wide_index = Cast(index, kFloat64);
+  const Value fine = kernel.is_centered
+                         ? Cast(Cast(wide_step * (wide_index + 0.5) - 0.5, dtype), kFloat64) + 0.5
+                         : wide_step * wide_index;
+  return Floor(
+      Where(Less(SizeScalar(height_and_width), kSmallImage + 1), plain, Cast(fine, kFloat32)));
+}
+
 Value Take(Value x, int64_t axis, Value positions) {
   return Gather(x, axis, AssumeNonNegative(Cast(ClampToAxis(positions, x.dim(axis)), kInt64)));
 }
 
 Value ResampleAxis(const Kernel& kernel, Value x, int64_t axis, const Stretch& stretch,
                    bool aligns_corners) {
-  const DType dtype = x.dtype() == kFloat64 && kernel.mode != "nearest" ? kFloat64 : kFloat32;
+  const DType dtype = x.dtype();
   const Value step = StepOf(stretch, aligns_corners, dtype);
   const Value index = Cast(Iota(stretch.to), dtype);
-  if (kernel.mode == "nearest")
-    return Take(x, axis, Floor((kernel.is_centered ? index + 0.5 : index) * step));
   Filter filter = {.is_cubic = kernel.mode == "cubic"};
   if (kernel.antialiases) {
     if (!FixedNumber(step))
@@ -132,10 +150,10 @@ Value Resample(const Kernel& kernel, Value self, const std::vector<Stretch>& str
                  : !follows_sizes || x.dtype() == kFloat64 ||
                        (kernel.antialiases && (is_fixed || aligns_corners))) {
     for (int64_t axis = 2; const Stretch& stretch : stretches) {
-      if (kernel.rank == 2 && !kernel.is_centered && stretch.factor > 0) {
+      if (is_nearest) {
         x = Take(
             x, axis,
-            Floor(Cast(Iota(stretch.to), kFloat32) * NearestStep(stretch, shape[2] + shape[3])));
+            NearestPositions(kernel, stretch, shape, x.dtype() == kFloat64 ? kFloat64 : kFloat32));
       } else if (stretch.from != stretch.to || !kernel.copies()) {
         x = ResampleAxis(kernel, x, axis, stretch, aligns_corners);
       }

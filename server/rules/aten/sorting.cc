@@ -13,10 +13,20 @@ Values TopK(Value self, Dim count, Axis axis, bool largest, bool /*sorted*/) {
   if (self.rank() == 0) return {self, SizeScalar(0)};
   const Dims shape = Replaced(self.shape(), axis, count);
   if (Product(shape) == 0) return {Full(shape, 0, self.dtype()), Full(shape, 0, kInt64)};
+  // ONNX Runtime divides by the other sizes, so one that may be 0 gets a spare element.
+  Dims spare(2 * self.rank(), 0);
+  for (int64_t i = 0; i < self.rank(); ++i)
+    spare[self.rank() + i] = i != axis && !SurelyLess(0, self.dim(i)) ? 1 : 0;
   const auto top = [&](Value keys) {
-    const Values results =
-        Ops("TopK", 2, {keys, SizeVector({count})}, {{"axis", axis}, {"largest", largest}});
-    return Values{WithShape(results[0], shape), WithShape(results[1], shape)};
+    Values results = Ops("TopK", 2, {Pad(keys, spare), SizeVector({count})},
+                         {{"axis", axis}, {"largest", largest}});
+    for (Value& result : results) {
+      for (int64_t i = 0; i < self.rank(); ++i) {
+        if (spare[self.rank() + i] == 1) result = Slice(result, i, 0, -1);
+      }
+      result = WithShape(result, shape);
+    }
+    return results;
   };
   const auto results = [&](Value indices) {
     indices = AssumeNonNegative(indices);
@@ -55,20 +65,27 @@ Value CountNumbers(Value x, int64_t axis) { return Sum(Not(IsNaN(x)), Ints{axis}
 
 // The lower of two middle elements. Unless NaN is skipped, the first one wins.
 template <bool kSkipsNaN>
-Values Median(Value self, Axis axis, bool keep) {
+Value MedianRank(Value self, Axis axis) {
   const Value numbers = CountNumbers(self, axis);
   const Value middle = (numbers - 1) / 2;
-  return AtRank(self, axis,
-                kSkipsNaN
-                    ? middle
-                    : Where(Less(numbers, SizeScalar(AtLeast1D(self).dim(axis))), numbers, middle),
-                keep);
+  return kSkipsNaN ? middle
+                   : Where(Less(numbers, SizeScalar(AtLeast1D(self).dim(axis))), numbers, middle);
 }
 
 template <bool kSkipsNaN>
+Values Median(Value self, Axis axis, bool keep) {
+  return AtRank(self, axis, MedianRank<kSkipsNaN>(self, axis), keep);
+}
+
+// That of no elements is NaN.
+template <bool kSkipsNaN>
 Value MedianOfAll(Value self) {
-  return self.size() == 0 ? Like(self, kNaN)
-                          : Median<kSkipsNaN>(Flat(self), Axis(0), false).front();
+  if (self.size() == 0) return Like(self, kNaN);
+  const Value x = Flat(self);
+  const bool may_be_empty = IsFloat(x.dtype()) && !SurelyLess(0, x.size());
+  return AtRank(may_be_empty ? Concat({x, Full({1}, kNaN, x.dtype())}, 0) : x, Axis(0),
+                MedianRank<kSkipsNaN>(x, Axis(0)), false)
+      .front();
 }
 
 // The smallest of the most frequent elements, at its last index.
@@ -185,7 +202,8 @@ Value Histogram(Value self, int64_t bins, double lowest, double highest) {
   low = low - margin;
   high = high + margin;
   const Value counted = And(Op("GreaterOrEqual", {x, low}), Op("LessOrEqual", {x, high}));
-  const Value bin = Where(counted, Clamp((x - low) * bins / (high - low), 0, bins - 1), 0);
+  const Value bin = Where(And(counted, Greater(high, low)),
+                          Clamp((x - low) * bins / (high - low), 0, bins - 1), 0);
   return Cast(ScatterRows(Full({bins}, 0, x.dtype()), 0, AssumeNonNegative(Cast(bin, kInt64)),
                           Cast(counted, x.dtype()), "add"),
               self.dtype());
@@ -202,6 +220,9 @@ Value SearchSorted(Value sorted, Value values, bool right) {
   const Dim length = sorted.dim(-1);
   const Value none = Full(values.shape(), 0, kInt64);
   if (length == 0 || values.size() == 0) return none;
+  // A search that has ended still probes the first element.
+  if (!SurelyLess(0, length))
+    sorted = Concat({sorted, Full(Replaced(sorted.shape(), -1, 1), 0, sorted.dtype())}, -1);
   return ForDoublings(length + 1, {none, Full(values.shape(), length, kInt64)},
                       [&](Value, const Values& span) {
                         const Value is_open = Less(span[0], span[1]);

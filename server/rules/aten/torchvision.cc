@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "rules/aten/common.h"
 
@@ -9,12 +10,18 @@ using enum DType;
 
 // Ranks stand in for the scores, which settles ties as torchvision does.
 Value Nms(Value boxes, Value scores, double threshold) {
+  if (boxes.dtype() == kFloat64) Refuse("ONNX compares boxes in float32; cast them to that");
+  if (!(threshold >= 0)) Refuse("ONNX takes no threshold below 0");
+  // Torchvision compares with the float64, and a box that is turned inside out overlaps none.
+  auto limit = static_cast<float>(std::min(threshold, 1.0));
+  if (limit > threshold) limit = std::nextafter(limit, 0.0F);
   const Value order = Sort(scores, Axis(0), true)[1];
+  const Values corners = Split(Cast(Gather(boxes, 0, order), kFloat32), 1, {2, 2});
   const Value ranks = Cast(SizeScalar(boxes.dim(0)) - Iota(boxes.dim(0)), kFloat32);
   const Value kept =
       Op("NonMaxSuppression",
-         {Unsqueeze(Cast(Gather(boxes, 0, order), kFloat32), {0}), Unsqueeze(ranks, {0, 1}),
-          SizeVector({INT32_MAX}), Unsqueeze(Scalar(kFloat32, threshold), {0})});
+         {Unsqueeze(Concat({corners[0], Op("Max", corners)}, 1), {0}), Unsqueeze(ranks, {0, 1}),
+          SizeVector({INT32_MAX}), Unsqueeze(Scalar(kFloat32, limit), {0})});
   return Gather(order, 0, AssumeNonNegative(Select(kept, 1, 2)));
 }
 
