@@ -63,8 +63,7 @@ std::string ErrorsText(const v1::Report& report, bool is_batch) {
   for (int i = first.op().empty() ? 1 : 0; i < report.errors_size(); ++i)
     text += BlockerText(report.errors(i), "  ");
   if (report.omitted_errors() > 0)
-    text += Line(
-        Format("  and {} more; convert without --server to see them", report.omitted_errors()));
+    text += Line(Format("  and {} more; deal with those above first", report.omitted_errors()));
   return text;
 }
 

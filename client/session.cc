@@ -75,7 +75,7 @@ Session::Session(const client::Options& options, const RemoteSettings& server)
     : converter_(server.address.empty() ? Converter::InProcess() : Converter::Remote(server)),
       options_status_(Guarded([&] {
         FillOptions(options, options_);
-        return CheckOpset(options_);
+        return CheckOptions(options_);
       })) {}
 
 Session::Converted Session::Convert(const std::filesystem::path& model,

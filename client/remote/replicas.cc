@@ -72,8 +72,7 @@ bool IsFromOpsmith(const absl::Status& status) {
 // Proxies and gRPC itself give a broken connection many codes, INTERNAL among them.
 bool IsFinal(const absl::Status& status) {
   if (IsFromOpsmith(status)) return !IsRetryable(status);
-  return status.ok() || absl::IsDeadlineExceeded(status) || absl::IsUnimplemented(status) ||
-         absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
+  return status.ok() || absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
 }
 
 struct Patience {
@@ -104,6 +103,8 @@ Replicas::Replicas(RemoteSettings settings)
   for (const std::string_view address :
        absl::StrSplit(all.substr(scheme.size()), ',', absl::SkipWhitespace())) {
     addresses_.push_back(std::string(scheme).append(absl::StripAsciiWhitespace(address)));
+    if (HasBadPort(address))
+      Refuse(Code::kInvalidOption, "{} has no such port; give one up to 65535", address);
     if (address.contains("http://") || address.contains("https://")) {
       Refuse(Code::kInvalidOption, "{} is a URL; give the server as HOST:PORT, with --tls for TLS",
              address);
@@ -131,6 +132,7 @@ absl::Status Replicas::Probe(Try call) const {
 
 absl::Status Replicas::Run(Try call, double default_seconds, bool is_probe) const {
   constexpr double kLongestSeconds = 1e9;  // The clock overflows soon after.
+  constexpr std::chrono::milliseconds kClockSlack(100);
   const double seconds =
       std::min(settings_.timeout_seconds.value_or(default_seconds), kLongestSeconds);
   const auto deadline =
@@ -140,15 +142,22 @@ absl::Status Replicas::Run(Try call, double default_seconds, bool is_probe) cons
   std::vector<std::string> addresses = addresses_;
   Seconds backoff(0.05);
   for (int lost_rounds = 0;; backoff *= 2) {
-    absl::Status outcome;  // BUSY if any replica was, since that one will have room later.
+    absl::Status outcome;     // BUSY if any replica was, since that one will have room later.
+    bool is_opsmith = false;  // Whether any address may be.
     std::ranges::shuffle(addresses, random);
     for (int64_t left = std::ssize(addresses); const std::string& address : addresses) {
       // A silent replica must leave a probe time for the others.
       const int64_t shares = is_probe ? left-- : 1;
       const Clock::time_point now = Clock::now();
       absl::Status status = TryOn(address, call, id, now + ((deadline - now) / shares));
-      if (IsFinal(status) && (shares == 1 || !absl::IsDeadlineExceeded(status)))
-        return Explain(status, seconds);
+      // A proxy may have a shorter deadline of its own.
+      if (absl::IsDeadlineExceeded(status) && Clock::now() + kClockSlack >= deadline) {
+        return absl::DeadlineExceededError(
+            Format("no answer from opsmith at {} in {} s; retry, or raise --timeout",
+                   settings_.address, seconds));
+      }
+      if (IsFinal(status)) return Explain(status);
+      is_opsmith |= !absl::IsUnimplemented(status);
       if (!IsFromOpsmith(outcome)) outcome = std::move(status);
     }
     lost_rounds = IsFromOpsmith(outcome) ? 0 : lost_rounds + 1;
@@ -156,8 +165,9 @@ absl::Status Replicas::Run(Try call, double default_seconds, bool is_probe) cons
     backoff = std::min(backoff, patience.longest_pause);
     const Seconds wait = std::max<Seconds>(backoff, RetryDelayOf(outcome)) *
                          std::uniform_real_distribution(1.0, 1.5)(random);
-    if (is_probe || lost_rounds >= patience.lost_rounds || wait >= deadline - Clock::now())
-      return Explain(outcome, seconds);
+    if (is_probe || !is_opsmith || lost_rounds >= patience.lost_rounds ||
+        wait >= deadline - Clock::now())
+      return Explain(outcome);
     std::this_thread::sleep_for(wait);
   }
 }
@@ -178,13 +188,8 @@ absl::Status Replicas::TryOn(const std::string& address, Try call, const std::st
       Format("a message is too large for the server ({}); raise its --memory", status.message()));
 }
 
-absl::Status Replicas::Explain(const absl::Status& status, double seconds) const {
+absl::Status Replicas::Explain(const absl::Status& status) const {
   if (status.ok() || IsFromOpsmith(status)) return status;
-  if (absl::IsDeadlineExceeded(status)) {
-    return absl::DeadlineExceededError(
-        Format("no answer from opsmith at {} in {} s; retry, or raise --timeout", settings_.address,
-               seconds));
-  }
   if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status)) {
     return Failure(Code::kUnauthenticated,
                    Format("{} turned the call away ({}); check --token-file", settings_.address,

@@ -39,7 +39,7 @@ class Replicas {
   absl::Status Run(Try call, double default_seconds, bool is_probe) const;
   absl::Status TryOn(const std::string& address, Try call, const std::string& id,
                      Clock::time_point deadline) const;
-  absl::Status Explain(const absl::Status& status, double seconds) const;
+  absl::Status Explain(const absl::Status& status) const;
 
   RemoteSettings settings_;
   std::vector<std::string> addresses_;

@@ -65,7 +65,7 @@ v1::Statistics StatisticsOf(const OnnxFiles& files, int opset) {
 
 absl::Status RunJob(Job::Reader read, const v1::ConvertOptions& options, Conversion& owner,
                     absl::FunctionRef<absl::Status(Job&)> body) {
-  if (absl::Status status = CheckOpset(options); !status.ok()) return status;
+  if (absl::Status status = CheckOptions(options); !status.ok()) return status;
   return Guarded([&] {
     NoteStage(Stage::kRead);
     Job job(read, options, owner);
@@ -97,7 +97,7 @@ absl::StatusOr<Conversion> RunConvert(Job::Reader read, const v1::ConvertOptions
     conversion.statistics = StatisticsOf(files, job.opset());
     conversion.model = std::move(files.model);
     conversion.external_data = std::move(files.external_data);
-    conversion.warnings = ToProto(translation.warnings, kMaxWarningBytes);
+    conversion.warnings = ToList(translation.warnings, kMaxWarningBytes);
     return absl::OkStatus();
   });
   if (!status.ok()) return status;
@@ -134,7 +134,13 @@ absl::Status CheckOpset(int opset) {
                                               opset, kMinOpset, kMaxOpset));
 }
 
-absl::Status CheckOpset(const v1::ConvertOptions& options) {
+absl::Status CheckOptions(const v1::ConvertOptions& options) {
+  // Skipping an option of a later release would give another model than was asked for.
+  if (const auto& unknown = options.unknown_fields(); !unknown.empty()) {
+    return Failure(Code::kInvalidOption,
+                   Format("`options` has the unknown field {}; upgrade the server",
+                          unknown.field(0).number()));
+  }
   return options.has_opset() ? CheckOpset(options.opset()) : absl::OkStatus();
 }
 

@@ -44,7 +44,7 @@ absl::StatusOr<v1::Inspection> Inspect(const SourceFile& file, const v1::Convert
 absl::StatusOr<v1::Inspection> Inspect(const v1::Graph& graph, const v1::ConvertOptions& options);
 
 absl::Status CheckOpset(int opset);
-absl::Status CheckOpset(const v1::ConvertOptions& options);
+absl::Status CheckOptions(const v1::ConvertOptions& options);
 
 // See ListOperatorsRequest for `name`.
 absl::StatusOr<std::vector<v1::OperatorInfo>> ListOperators(std::string_view name, int opset);

@@ -110,7 +110,7 @@ v1::Inspection InspectJob(Job& job) {
       range.set_first(opset);
       range.set_converts(blockers.empty());
       job.Locate(blockers);
-      *range.mutable_blockers() = ToProto(blockers, kMaxBlockerBytes).diagnostics();
+      *range.mutable_blockers() = ToList(blockers, kMaxBlockerBytes).diagnostics();
       last_places = std::move(places);
     }
     inspection.mutable_opsets()->rbegin()->set_last(opset);

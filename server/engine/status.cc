@@ -18,26 +18,31 @@ std::string Shown(std::string_view text, size_t longest = 1000) {
   return escaped.size() <= longest ? escaped : Printable(escaped.substr(0, longest)) + "...";
 }
 
-// The first entry that does not fit comes to stand for the rest.
+}  // namespace
+
 void Shorten(v1::Diagnostics& all, size_t max_bytes) {
+  constexpr size_t kFramingBytes = 3;
   auto& entries = *all.mutable_diagnostics();
   size_t bytes = 0;
   const auto rest = std::ranges::find_if(entries, [&](const v1::Diagnostic& entry) {
-    return (bytes += entry.ByteSizeLong()) > max_bytes;
+    return (bytes += entry.ByteSizeLong() + kFramingBytes) > max_bytes;
   });
-  if (rest == entries.end()) return;
-  v1::Diagnostic last;
-  last.set_code(rest->code());
-  for (const v1::Diagnostic& entry : std::ranges::subrange(rest, entries.end()))
-    last.set_count(last.count() + entry.count());
-  last.set_message(Format("{} more are left out; deal with those above first", last.count()));
+  all.set_omitted(all.omitted() + static_cast<int>(entries.end() - rest));
   entries.erase(rest, entries.end());
-  entries.Add(std::move(last));
 }
 
-}  // namespace
+v1::Diagnostics ToList(std::span<const Diagnostic> diagnostics, size_t max_bytes) {
+  v1::Diagnostics list = ToProto(diagnostics);
+  Shorten(list, max_bytes);
+  if (list.omitted() == 0) return list;
+  v1::Diagnostic& last = *list.add_diagnostics();
+  last.set_code(Name(diagnostics.back().code));
+  last.set_count(list.omitted());
+  last.set_message(Format("{} more are left out; deal with those above first", list.omitted()));
+  return list;
+}
 
-v1::Diagnostics ToProto(std::span<const Diagnostic> diagnostics, size_t max_bytes) {
+v1::Diagnostics ToProto(std::span<const Diagnostic> diagnostics) {
   v1::Diagnostics all;
   absl::flat_hash_map<std::array<std::string_view, 3>, v1::Diagnostic*> merged;
   for (const Diagnostic& diagnostic : diagnostics) {
@@ -57,7 +62,6 @@ v1::Diagnostics ToProto(std::span<const Diagnostic> diagnostics, size_t max_byte
     if (diagnostic.lowest_opset)
       proto->set_lowest_opset(std::max(proto->lowest_opset(), *diagnostic.lowest_opset));
   }
-  Shorten(all, max_bytes);
   return all;
 }
 
@@ -69,7 +73,7 @@ absl::Status Failure(std::span<const Diagnostic> diagnostics) {
     if (StatusCodeOf(each.code) != absl::StatusCode::kOk)  // A warning may come along.
       code = std::min(code, StatusCodeOf(each.code));
   }
-  const v1::Diagnostics all = ToProto(diagnostics, kMaxFailureBytes);
+  v1::Diagnostics all = ToProto(diagnostics);
   const Diagnostic& first = diagnostics.front();
   std::string summary = Shown(
       first.origin == nullptr ? first.message : Format("{}: {}", first.origin->op, first.message),
@@ -77,6 +81,7 @@ absl::Status Failure(std::span<const Diagnostic> diagnostics) {
   if (all.diagnostics_size() > 1)
     summary += Format(" (and {} more in the status details)", all.diagnostics_size() - 1);
   absl::Status status(code, summary);
+  Shorten(all, kMaxFailureBytes);
   status.SetPayload(kDiagnosticsUrl, all.SerializeAsCord());
   return status;
 }

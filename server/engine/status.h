@@ -12,7 +12,7 @@
 
 namespace opsmith {
 
-// With these, a message stays within the 4 MiB that gRPC's clients take by default.
+// With these, diagnostics stay within the 4 MiB that gRPC's clients take by default.
 inline constexpr size_t kMaxFailureBytes = size_t{3} << 20;
 inline constexpr size_t kMaxWarningBytes = size_t{512} << 10;
 inline constexpr size_t kMaxBlockerBytes = size_t{128} << 10;  // For each opset of an inspection.
@@ -21,7 +21,11 @@ inline constexpr size_t kMaxBlockerBytes = size_t{128} << 10;  // For each opset
 inline constexpr std::string_view kDiagnosticsUrl = "type.googleapis.com/opsmith.v1.Diagnostics";
 
 // Merges those that repeat at one source line. All text becomes printable.
-v1::Diagnostics ToProto(std::span<const Diagnostic> diagnostics, size_t max_bytes);
+v1::Diagnostics ToProto(std::span<const Diagnostic> diagnostics);
+// Drops the entries past `max_bytes`, and adds them to `omitted`.
+void Shorten(v1::Diagnostics& all, size_t max_bytes);
+// For a field that has no `omitted`: a last entry counts those that do not fit.
+v1::Diagnostics ToList(std::span<const Diagnostic> diagnostics, size_t max_bytes);
 absl::Status Failure(std::span<const Diagnostic> diagnostics);
 absl::Status Failure(Code code, std::string message);
 // Empty for a status that did not come from `Failure`.

@@ -21,7 +21,7 @@ absl::Status Invalid(std::string_view fault) {
 }  // namespace
 
 absl::Status StreamSession::Open(const v1::StreamHeader& header) {
-  if (absl::Status status = CheckOpset(header.options()); !status.ok()) return status;
+  if (absl::Status status = CheckOptions(header.options()); !status.ok()) return status;
   if (header.external_files_size() > kMaxExternalFiles) {
     return Failure(Code::kLimitExceeded,
                    Format("the model has over {} files of external data; save them as one",

@@ -13,6 +13,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/refusal.h"
 #include "base/text.h"
@@ -117,18 +118,38 @@ Identity ReadIdentity(const std::filesystem::path& certificates, const std::file
   const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> trial(SSL_CTX_new(TLS_method()),
                                                                 SSL_CTX_free);
   ERR_clear_error();
-  if (SSL_CTX_use_certificate(trial.get(), leaf.get()) != 1) {
-    const char* reason = ERR_reason_error_string(ERR_get_error());
+  bool is_accepted = SSL_CTX_use_certificate(trial.get(), leaf.get()) == 1;
+  for (const std::string_view rest :
+       absl::StrSplit(identity.certificates, "-----END CERTIFICATE-----")) {
+    const auto each =
+        ParsePem(std::string(rest) + "-----END CERTIFICATE-----", PEM_read_bio_X509, X509_free);
+    if (each != nullptr && is_accepted)
+      is_accepted = SSL_CTX_add1_chain_cert(trial.get(), each.get()) == 1;
+  }
+  if (!is_accepted) {
+    const char* reason = ERR_reason_error_string(ERR_peek_error());
     Refuse(Code::kFileError, "OpenSSL does not accept {} ({}); issue another certificate",
            certificates.native(), reason == nullptr ? "no reason" : reason);
   }
   return identity;
 }
 
+bool IsSocketPath(std::string_view address) {
+  return address.starts_with("unix:") || address.starts_with("unix-abstract:");
+}
+
+bool HasBadPort(std::string_view address) {
+  int64_t port = 0;
+  return !IsSocketPath(address) &&
+         absl::SimpleAtoi(address.substr(address.rfind(':') + 1), &port) &&
+         (port < 0 || port > UINT16_MAX);
+}
+
 bool IsLoopback(std::string_view address) {
   constexpr uint32_t kLoopbackNetwork = 127;
-  if (address.starts_with("unix:") || address.starts_with("unix-abstract:")) return true;
-  for (const std::string_view scheme : {"dns:///", "dns:", "ipv4:", "ipv6:"}) {
+  if (IsSocketPath(address)) return true;
+  for (const std::string_view scheme :
+       {"dns:///", "dns:", "ipv4:///", "ipv4:", "ipv6:///", "ipv6:"}) {
     if (absl::ConsumePrefix(&address, scheme)) break;
   }
   const size_t colon = address.rfind(':');

@@ -35,6 +35,9 @@ struct Identity {
 std::string ReadCertificates(const std::filesystem::path& path);
 Identity ReadIdentity(const std::filesystem::path& certificates, const std::filesystem::path& key);
 
+bool IsSocketPath(std::string_view address);
+// gRPC would wrap such a port round to another.
+bool HasBadPort(std::string_view address);
 // Whether what is sent to this gRPC address is sure to stay on the machine.
 bool IsLoopback(std::string_view address);
 

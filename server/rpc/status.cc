@@ -13,17 +13,10 @@ namespace opsmith {
 using google::protobuf::util::TimeUtil;
 
 grpc::Status ToGrpc(const absl::Status& status, size_t max_diagnostics_bytes) {
-  constexpr size_t kFramingBytes = 3;
   constexpr int kRetryDelayMs = 250;
   if (status.ok()) return grpc::Status::OK;
-  v1::Diagnostics kept;
-  size_t bytes = 0;
-  const v1::Diagnostics all = DiagnosticsOf(status);
-  for (const v1::Diagnostic& diagnostic : all.diagnostics()) {
-    bytes += diagnostic.ByteSizeLong() + kFramingBytes;
-    if (bytes <= max_diagnostics_bytes) *kept.add_diagnostics() = diagnostic;
-  }
-  kept.set_omitted(all.diagnostics_size() - kept.diagnostics_size());
+  v1::Diagnostics kept = DiagnosticsOf(status);
+  Shorten(kept, max_diagnostics_bytes);
 
   google::rpc::Status details;
   details.set_code(status.raw_code());

@@ -16,6 +16,7 @@
 #include <csignal>
 #include <thread>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/limits.h"
@@ -29,8 +30,12 @@ namespace {
 using std::chrono::seconds;
 
 void RefuseOpenAccess(const ServerSettings& settings) {
-  if (!settings.listen.contains(':') || settings.listen.ends_with(']'))
-    Refuse(Code::kInvalidOption, "{} has no port; give --listen as HOST:PORT", settings.listen);
+  for (const std::string& address : {settings.listen, settings.health_listen}) {
+    // gRPC would take 443.
+    if (!address.empty() && !IsSocketPath(address) &&
+        (!address.contains(':') || !absl::ascii_isdigit(address.back())))
+      Refuse(Code::kInvalidOption, "{} has no port; give it as HOST:PORT", address);
+  }
   const bool knows_callers = !settings.token_file.empty() || !settings.tls_client_ca.empty();
   if (IsLoopback(settings.listen) || settings.insecure ||
       (!settings.tls_cert.empty() && knows_callers))
@@ -93,14 +98,12 @@ std::string WithPort(const std::string& address, int port) {
   Refuse(Code::kFileError, "cannot listen on {}; give {} a free HOST:PORT", address, flag);
 }
 
-// gRPC would wrap a port that is too large, and unlink a socket that another server listens on.
+// gRPC would unlink a socket that another server listens on. It decodes escapes in the path.
 bool IsFree(std::string_view address) {
-  if (!absl::ConsumePrefix(&address, "unix:")) {
-    int64_t port = 0;
-    return address.starts_with("unix-abstract:") ||
-           !absl::SimpleAtoi(address.substr(address.rfind(':') + 1), &port) ||
-           (port >= 0 && port <= UINT16_MAX);
-  }
+  if (!absl::ConsumePrefix(&address, "unix:")) return !HasBadPort(address);
+  if (address.contains('%'))
+    Refuse(Code::kInvalidOption, "gRPC reads the % in {} as an escape; name the socket without one",
+           address);
   sockaddr_un name = {.sun_family = AF_UNIX};
   address.copy(name.sun_path, sizeof(name.sun_path) - 1);
   const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);

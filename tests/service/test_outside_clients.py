@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -145,5 +146,35 @@ def test_many_diagnostics_fit_a_default_client(api, server, inspect):
     with grpc.insecure_channel(server) as channel:
         first = next(api.ConverterStub(channel).ConvertStream(iter([request])))
     listed = first.summary.inspection.opsets[0].blockers if inspect else first.failure.diagnostics
-    assert "more are left out" in listed[-1].message
-    assert sum(each.count for each in listed) == 6000
+    assert len(listed) < 6000
+    assert sum(each.count for each in listed) + first.failure.omitted == 6000
+
+
+def test_option_of_a_later_release_is_refused(api, stub):
+    options = api.ConvertOptions.FromString(b"\xf8\x07\x01")
+    code, found = failure(api, stub, file=CONVNET.read_bytes(), options=options)
+    assert code == grpc.StatusCode.INVALID_ARGUMENT and "field 127" in found.diagnostics[0].message
+
+
+@pytest.mark.parametrize("code", ["UNIMPLEMENTED", "DEADLINE_EXCEEDED"])
+def test_one_replica_that_is_not_opsmith(tmp_path, server, code):
+    class Refuses(grpc.GenericRpcHandler):
+        def service(self, _):
+            return grpc.stream_stream_rpc_method_handler(
+                lambda _, context: context.abort(grpc.StatusCode[code], "no")
+            )
+
+    mock = grpc.server(ThreadPoolExecutor(1), [Refuses()])
+    both = f"127.0.0.1:{mock.add_insecure_port('127.0.0.1:0')},{server}"
+    mock.start()
+    try:
+        for _ in range(10):
+            convert(CONVNET, tmp_path / "out.onnx", 13, "--server", both)
+    finally:
+        mock.stop(None)
+
+
+def test_port_that_would_wrap_round(server):
+    host, port = server.rsplit(":", 1)
+    done = opsmith("health", "--server", f"{host}:{int(port) + 65536}")
+    assert done.returncode == 2 and "no such port" in done.stderr
