@@ -189,3 +189,33 @@ class Conjugated(torch.nn.Module):
 def test_lazy_weight_is_refused(tmp_path):
     with pytest.raises(opsmith.UsageError, match="resolve_conj"):
         opsmith.export(Conjugated(), torch.ones(2), tmp_path / "out.onnx")
+
+
+class Counts(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls = torch.zeros(1)
+
+    def forward(self, x):
+        x.contiguous().add_(1)
+        return x + self.calls.add_(1)
+
+
+def test_export_keeps_state_and_strides(tmp_path):
+    module, column = Counts(), torch.arange(8.0).view(4, 2)[:, 0]
+    opsmith.export(module, column, tmp_path / "out.onnx", verify=True)
+    assert module.calls == 0
+    assert_same(run(tmp_path / "out.onnx", 18, arrays(column))[:1], arrays(Counts()(column)))
+
+
+class Keyed(torch.nn.Module):
+    def forward(self, parts: dict[str, torch.Tensor], gains: list[float], times: int | None = 3):
+        return parts["a"] * gains[1] * (1 if times is None else times)
+
+
+def test_script_takes_containers_and_no_none_for_a_default(tmp_path):
+    module, args = torch.jit.script(Keyed()), ({"a": torch.ones(2)}, [1.0, 2.0])
+    opsmith.export(module, args, tmp_path / "out.onnx", verify=True)
+    assert len(onnx.load(tmp_path / "out.onnx").graph.input) == 3
+    with pytest.raises(opsmith.UsageError, match="not None"):
+        opsmith.export(module, (*args, None), tmp_path / "out.onnx")

@@ -6,12 +6,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import IO, Any, Unpack
 
 from opsmith._commands import Result, SharedOptions, StrPath, convert_quietly, warn_caller
 from opsmith._errors import UsageError
-from opsmith._verify import compare
+from opsmith._verify import compare, state_kept
 
 
 def _axis_names(argument: Any, shapes: Any) -> Iterator[tuple[int, int, str]]:
@@ -65,27 +66,42 @@ def _input_types(inputs: list[tuple[Any, Any]], names: dict[tuple[int, int], str
     ]
 
 
-def _input_type(position: int, tensor: Any, sizes: Sequence[object]) -> str:
-    return f"{position}:{str(tensor.dtype).removeprefix('torch.')}[{','.join(map(str, sizes))}]"
+def _input_type(key: int | str, tensor: Any, sizes: Sequence[object]) -> str:
+    return f"{key}:{str(tensor.dtype).removeprefix('torch.')}[{','.join(map(str, sizes))}]"
 
 
-def _script_inputs(module: Any, args: tuple[Any, ...]) -> list[Any]:
+def _script_leaves(name: str, argument: Any, kind: str) -> Iterator[tuple[str, Any]]:
+    """Each input that an argument becomes, under the name that docs/torchscript.md gives it."""
     import torch
-    from torch.utils import _pytree as pytree
 
-    types = [str(formal.type) for formal in module.forward.schema.arguments[1:]]
-    leaves = pytree.tree_leaves(
-        [float(x) if kind == "float" else x for x, kind in zip(args, types, strict=False)]
-    )
-    while leaves and leaves[-1] is None:
-        leaves.pop()
-    if any(leaf is None for leaf in leaves):
-        raise UsageError(
-            "a None comes before other inputs; save the module, and use convert(inputs=...)"
+    if isinstance(argument, Mapping | list | tuple):
+        fields = getattr(argument, "_fields", range(len(argument)))
+        items = (
+            argument.items()
+            if isinstance(argument, Mapping)
+            else zip(fields, argument, strict=True)
         )
-    return [
-        torch.as_tensor(x, dtype=torch.float64 if isinstance(x, float) else None) for x in leaves
-    ]
+        for key, item in items:
+            yield from _script_leaves(f"{name}_{key}", item, kind)
+    elif isinstance(argument, torch.Tensor):
+        yield name, argument
+    elif isinstance(argument, int | float):
+        is_real = isinstance(argument, float) or kind in ("float", "Optional[float]", "List[float]")
+        yield name, torch.tensor(argument, dtype=torch.float64 if is_real else None)
+    elif argument is not None:
+        raise UsageError(f"no ONNX input can be like '{name}'; give the parameter a default")
+
+
+def _script_inputs(module: Any, args: tuple[Any, ...]) -> list[tuple[str, Any]]:
+    formals = module.forward.schema.arguments[1:]
+    if len(args) > len(formals):
+        raise UsageError(f"the module takes {len(formals)} arguments, not {len(args)}")
+    inputs: list[tuple[str, Any]] = []
+    for formal, argument in zip(formals, args, strict=False):
+        if argument is None and formal.default_value is not None:
+            raise UsageError(f"'{formal.name}' would take its default, not None; make that None")
+        inputs += _script_leaves(formal.name, argument, str(formal.type))
+    return inputs
 
 
 def _save_program(program: Any, path: Path) -> None:
@@ -97,6 +113,19 @@ def _save_program(program: Any, path: Path) -> None:
             raise UsageError(
                 f"'{name}' is a lazy view; call resolve_conj() and resolve_neg() on it"
             )
+    saved, unsaved = (
+        {
+            x.untyped_storage().data_ptr()
+            for x in group.values()
+            if isinstance(x, torch.Tensor) and x.layout == torch.strided
+        }
+        for group in (program.state_dict, program.constants)
+    )
+    schemas = [getattr(node.target, "_schema", None) for node in program.graph.nodes]
+    if saved & unsaved - {0} and any(schema and schema.is_mutable for schema in schemas):
+        raise UsageError(
+            "the model writes in place, and a buffer shares memory with an attribute; clone() one"
+        )
     torch.export.save(program, path)
 
 
@@ -116,15 +145,23 @@ def _save(
         if kwargs:
             raise UsageError("give a TorchScript module its inputs by position, in `args`")
         torch.jit.save(module, path)
-        tensors = _script_inputs(module, args)
-        return [_input_type(i, x, x.shape) for i, x in enumerate(tensors)], lambda: tensors
+        named = _script_inputs(module, args)
+        # A trace has examples, which settle its inputs, and names of its own.
+        keys = (
+            range(len(named)) if isinstance(module, torch.jit.TopLevelTracedModule) else dict(named)
+        )
+        types = [_input_type(key, x, x.shape) for key, (_, x) in zip(keys, named, strict=False)]
+        return types, lambda: [x for _, x in named]
 
     if hasattr(shapes, "dynamic_shapes"):  # A ShapesCollection, which goes by identity.
         shapes = shapes.dynamic_shapes(module, args, kwargs)
     args, kwargs = _copies((args, kwargs))
     unnamed = pytree.tree_map_only(str, lambda _: torch.export.Dim.DYNAMIC, shapes)
     try:
-        program = torch.export.export(module, args, kwargs, dynamic_shapes=unnamed, strict=False)
+        with state_kept(module):
+            program = torch.export.export(
+                module, args, kwargs, dynamic_shapes=unnamed, strict=False
+            )
     except RuntimeError as error:
         if "transformers.cache_utils" in str(error):
             error.add_note("opsmith: to return no cache, load the model with use_cache=False")
@@ -141,7 +178,13 @@ def _copies(tree: Any) -> Any:
     import torch
     from torch.utils import _pytree as pytree
 
-    return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), tree)
+    def copy(tensor: Any) -> Any:
+        result = tensor.detach().clone()
+        if tensor.layout != torch.strided or result.stride() == tensor.stride():
+            return result
+        return deepcopy(tensor.detach())  # It keeps the strides, which decide what is a view.
+
+    return pytree.tree_map_only(torch.Tensor, copy, tree)
 
 
 def export(

@@ -1,5 +1,7 @@
 """Compares ONNX Runtime on a written model with eager PyTorch."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,26 @@ def _difference(got: Any, want: Any, is_half: bool) -> str | None:
     return (
         f"{(~agrees).sum()} of {want.size} differ; {list(first)} is {got[first]}, not {want[first]}"
     )
+
+
+@contextlib.contextmanager
+def state_kept(module: Any) -> Iterator[None]:
+    """Takes back what a run writes to the module's buffers and plain tensors."""
+    import torch
+
+    parts = list(module.modules()) if isinstance(module, torch.nn.Module) else []
+    held = [x for part in parts for x in (*part.buffers(recurse=False), *vars(part).values())]
+    states = [
+        (x, x.clone())
+        for x in held
+        if type(x) is torch.Tensor and x.layout == torch.strided and not x.is_meta
+    ]
+    try:
+        yield
+    finally:
+        for state, saved in states:
+            if not torch.equal(state, saved):
+                state.detach().copy_(saved)
 
 
 def compare(
@@ -64,15 +86,9 @@ def compare(
     except Exception as error:  # Its exceptions share no other base.
         raise VerificationError(f"ONNX Runtime cannot run the model: {error}") from error
 
-    buffers = [(buffer, buffer.clone()) for buffer in eager.buffers()]
-    with torch.no_grad():
-        try:
-            returned = pytree.tree_leaves(eager(*args, **kwargs))
-            expected = [array(leaf) for leaf in returned if leaf is not None]
-        finally:  # The model may write to them.
-            for buffer, saved in buffers:
-                if not torch.equal(buffer, saved):
-                    buffer.copy_(saved)
+    with torch.no_grad(), state_kept(eager):
+        returned = pytree.tree_leaves(eager(*args, **kwargs))
+        expected = [array(leaf) for leaf in returned if leaf is not None]
     # Further outputs are the new values of what the model writes to.
     faults = [
         f"'{info.name}': {fault}"
