@@ -168,6 +168,7 @@ class NativeReader {
     if (source.has_text()) given.emplace_back(std::string_view(source.text()));
     if (source.has_tensor()) given.emplace_back(arena_.NewConstant(ReadTensor(source.tensor())));
     if (source.has_block()) given.emplace_back(ReadBlock(source.block()));
+    RefuseUnknownFields(source.list());
     if (source.has_list())
       given.push_back(list(source.list().items(),
                            [this](const v1::Argument& item) { return ReadArgument(item); }));

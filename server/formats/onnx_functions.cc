@@ -126,6 +126,7 @@ std::vector<std::string_view> DefinedIn(const onnx::GraphProto& graph) {
 
 void CollectNames(const onnx::GraphProto& graph, Names& names) {
   for (const std::string_view name : DefinedIn(graph)) names.emplace(name);
+  for (const onnx::ValueInfoProto& info : graph.value_info()) names.insert(info.name());
   for (const onnx::NodeProto& node : graph.node()) {
     for (const onnx::AttributeProto& attribute : node.attribute())
       CollectNames(attribute.g(), names);
@@ -153,13 +154,12 @@ class Binding {
     }
   }
 
-  bool IsFormal(std::string_view name) const { return actuals_.contains(name); }
   // The outputs that are also an input or an earlier output, with the call's names for them.
   const auto& copies() const { return copies_; }
 
   void Bind(std::string& name) {
     if (name.empty()) return;
-    if (IsFormal(name)) {
+    if (actuals_.contains(name)) {
       name = actuals_[name];
       return;
     }
@@ -225,7 +225,11 @@ class Inliner {
   void Expand(onnx::GraphProto& graph) {
     Nodes nodes;
     nodes.Swap(graph.mutable_node());
+    const int own = graph.value_info_size();
     for (onnx::NodeProto& node : nodes) Append(std::move(node), graph);
+    // Of two declarations the later holds, which is to be the graph's own.
+    auto& infos = *graph.mutable_value_info();
+    std::rotate(infos.pointer_begin(), infos.pointer_begin() + own, infos.pointer_end());
   }
 
  private:
@@ -242,9 +246,8 @@ class Inliner {
     if (imported_.insert(function).second) ImportDomainsOf(*function);
     Binding binding(node, *function, ++calls_, taken_);
     for (onnx::ValueInfoProto info : function->value_info()) {
-      if (binding.IsFormal(info.name())) continue;
       binding.Bind(info);
-      *graph.add_value_info() = std::move(info);
+      if (!info.name().empty()) *graph.add_value_info() = std::move(info);
     }
     for (onnx::NodeProto inner : function->node()) {
       binding.Bind(inner);

@@ -58,18 +58,22 @@ void ForgetFalseSizes(const Type& type, onnx::TypeProto::Tensor& declared) {
   }
 }
 
-// Without an iteration, the declarations of a Loop's scan outputs are all that gives them a shape.
-void KeepScanShapes(const onnx::NodeProto& source, onnx::NodeProto& loop) {
-  const auto body = std::ranges::find(source.attribute(), "body", &onnx::AttributeProto::name);
-  auto& outputs = *loop.mutable_attribute(0)->mutable_g()->mutable_output();
-  if (body == source.attribute().end() || body->g().output_size() != outputs.size()) return;
-  for (int i = std::max(loop.input_size() - 1, 1); i < outputs.size(); ++i) {
-    const onnx::TypeProto::Tensor& declared = body->g().output(i).type().tensor_type();
+// ONNX Runtime sizes a Scan's results, and those of a Loop without an iteration, by what the body
+// declares. A step may have added a state, so they are matched from the end.
+void KeepBodyShapes(const onnx::NodeProto& source, bool keeps_sizes, onnx::NodeProto& node) {
+  const auto old_body = std::ranges::find(source.attribute(), "body", &onnx::AttributeProto::name);
+  const auto body =
+      std::ranges::find(*node.mutable_attribute(), "body", &onnx::AttributeProto::name);
+  auto& outputs = *body->mutable_g()->mutable_output();
+  const int added = outputs.size() - old_body->g().output_size();
+  const int first = node.op_type() == "Loop" ? std::max(node.input_size() - 1, 1) : 0;
+  for (int i = std::max(first, added); i < outputs.size(); ++i) {
+    const onnx::TypeProto::Tensor& declared = old_body->g().output(i - added).type().tensor_type();
     if (!declared.has_shape() || !outputs[i].type().has_tensor_type()) continue;
     const bool has_rank = outputs[i].type().tensor_type().has_shape();
     auto& dims = *outputs[i].mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
     while (!has_rank && dims.size() < declared.shape().dim_size()) dims.Add();
-    if (dims.size() != declared.shape().dim_size()) continue;
+    if (!keeps_sizes || dims.size() != declared.shape().dim_size()) continue;
     for (auto [dim, stated] : std::views::zip(dims, declared.shape().dim())) {
       if (!dim.has_dim_value() && stated.dim_value() > 0) dim.set_dim_value(stated.dim_value());
     }
@@ -288,6 +292,7 @@ class ModelBuilder {
     if (node.target != nullptr) proto.set_domain(node.target->domain);
     const bool is_copied = source != nullptr && node.target != nullptr;
     if (is_copied) *proto.mutable_attribute() = source->attribute();
+    if (is_copied && source->has_overload()) proto.set_overload(source->overload());
     for (const Value input : node.inputs)
       proto.add_input(input ? std::string_view(NameOf(input)) : "");
     for (int i = 0; const Value output : node.outputs) {
@@ -303,8 +308,8 @@ class ModelBuilder {
       written.mutable_g()->set_name(attribute.name);
       WriteBlock(*attribute.value.AsBlock(), *written.mutable_g());
     }
-    if (source != nullptr && node.Is("Loop") && source->op_type() == "Loop" && !graph_.is_resized)
-      KeepScanShapes(*source, proto);
+    if (source != nullptr && node.IsAnyOf("Loop Scan") && source->op_type() == op)
+      KeepBodyShapes(*source, !graph_.is_resized, proto);
   }
 
   const Graph& graph_;

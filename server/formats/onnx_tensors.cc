@@ -35,6 +35,31 @@ Bytes ElementBytes(const onnx::TensorProto& proto, DType dtype, const SourceFile
   return Narrowed(proto.int32_data(), dtype);
 }
 
+// Of a type that the IR has no dtype for.
+int64_t BitsOf(int type) {
+  using Proto = onnx::TensorProto;
+  if (type == Proto::INT2 || type == Proto::UINT2) return 2;
+  if (type == Proto::INT4 || type == Proto::UINT4 || type == Proto::FLOAT4E2M1) return 4;
+  if (type == Proto::COMPLEX64 || type == Proto::COMPLEX128)
+    return type == Proto::COMPLEX64 ? 64 : 128;
+  return 8;
+}
+
+int64_t NeededBytes(const onnx::TensorProto& proto) {
+  const DType dtype = FindDType(proto.data_type());
+  const Dim count = Product(Dims(proto.dims().begin(), proto.dims().end()));
+  return (dtype == DType::kUnknown ? CeilDiv(count * BitsOf(proto.data_type()), 8)
+                                   : count * ByteSize(dtype))
+      .constant();
+}
+
+void RequireBytes(const onnx::TensorProto& proto, const Bytes& bytes) {
+  if (std::ssize(bytes.view) == NeededBytes(proto)) return;
+  Refuse(Code::kDamagedFile,
+         "the tensor '{}' has {} bytes, but its shape needs {}; export the model again",
+         proto.name(), bytes.view.size(), NeededBytes(proto));
+}
+
 }  // namespace
 
 void PointToExternalData(std::string_view location, int64_t offset, int64_t length,
@@ -76,7 +101,9 @@ Bytes ExternalBytes(const onnx::TensorProto& proto, const SourceFile& file) {
     Refuse(Code::kDamagedFile, "the weight '{}' lies outside {}; copy the model and its data again",
            proto.name(), location.empty() ? "the file" : location);
   }
-  bytes.view = bytes.view.substr(offset, length.value_or(std::string_view::npos));
+  // Data that states no length may be followed by other tensors.
+  bytes.view = bytes.view.substr(offset, length.value_or(NeededBytes(proto)));
+  RequireBytes(proto, bytes);
   return bytes;
 }
 
@@ -84,16 +111,7 @@ Tensor ReadOnnxTensor(const onnx::TensorProto& proto, const SourceFile& file) {
   const DType dtype = DTypeFromOnnx(proto.data_type());
   const Ints shape(proto.dims().begin(), proto.dims().end());
   Bytes bytes = ElementBytes(proto, dtype, file);
-  // External data that states no length may be followed by other tensors.
-  const bool is_open_ended =
-      proto.data_location() == onnx::TensorProto::EXTERNAL &&
-      !std::ranges::contains(proto.external_data(), "length", &onnx::StringStringEntryProto::key);
-  const int64_t needed = CheckedProduct(Product(ToDims(shape)).constant(), ByteSize(dtype));
-  if (std::ssize(bytes.view) < needed || (std::ssize(bytes.view) > needed && !is_open_ended)) {
-    Refuse(Code::kDamagedFile,
-           "the tensor '{}' has {} bytes, but its shape needs {}; export the model again",
-           proto.name(), bytes.view.size(), needed);
-  }
+  RequireBytes(proto, bytes);
   return {std::move(bytes), dtype, shape};
 }
 

@@ -98,16 +98,24 @@ class Legalizer {
                  kCountsWindowsRightly, facts);
   }
 
+  bool Has(std::string_view op) const {
+    const OnnxSchema* schema = FindSchema(op, opset_);
+    return schema != nullptr && !schema->deprecated;
+  }
+
   // Steps down until the operator is gone. One that every target has is decomposed at once.
   Values Avoid(const Call& call, const OutputFacts& facts) const {
     const std::string_view op = call.schema->name;
     if (depth_ > kMaxStepDepth / 2)
       Refuse("{} is to be avoided, but what replaces it needs an avoided operator too", op);
     const std::span<const int> versions = SchemaVersions(op);
-    // These had other names before, whose steps up would bring them back.
-    if (call.Is("Resize"))
+    // Resize and ScatterElements had other names, whose steps up would bring them back.
+    if (call.IsAnyOf("Upsample Scatter") && !Has(op) &&
+        call.schema->version < FindSchema(op, std::max(opset_, call.schema->version))->version)
+      return StepUp(call, facts);
+    if (call.Is("Resize") && !Has("Upsample"))
       return Apply(steps_.Find("Upsample", kMinOpset)->down, call, call.schema->version, facts);
-    if (call.Is("ScatterElements") &&
+    if (call.Is("ScatterElements") && !Has("Scatter") &&
         (call.attribute("reduction").is_none() || call.attribute("reduction") == Argument("none")))
       return Apply(steps_.Find("Scatter", SchemaVersions("Scatter").front())->down, call,
                    call.schema->version, facts);

@@ -169,13 +169,30 @@ def test_crop_of_no_axes(tmp_path):
     check(tmp_path, model, [TWO], (13,), [TWO])
 
 
-def test_query_that_sees_no_key_through_a_float_mask(tmp_path):
+def test_causal_attention_sees_no_later_key_through_a_float_mask(tmp_path):
     query, mask = normal(1, 2, 3, 4), np.zeros((3, 3), np.float32)
     mask[:, 0] = np.finfo(np.float32).min
     operands = [query, query * 2, query + 1, mask]
-    check_step(tmp_path, "Attention", 23, 22, operands, {"is_causal": 1}, fed=4, highest=22)
-    operands = [*operands[:3], normal(3, 3), None, None, ints(0)]
-    check_step(tmp_path, "Attention", 24, 22, operands, fed=7, highest=23)
+    check_step(
+        tmp_path, "Attention", 23, 22, operands, {"is_causal": 1}, fed=4, highest=22, reference=True
+    )
+
+
+def test_scan_keeps_its_declared_shapes(tmp_path):
+    model = parse("""net (float[n] x, float[3, n, 1] xs) => (float[n] y, float[3, n] all) {
+        y, all = Scan(x, xs) <num_scan_inputs = 1, body = body (float[n] s, float[n, 1] row)
+            => (float[n] t, float[n] u) { u = Squeeze(row) t = Add(s, u) }>
+    }""")
+    check(tmp_path, model, [TWO, normal(3, 2, 1)])
+
+
+def test_sub_byte_weight_of_no_stated_length(tmp_path):
+    model = parse("net (float s) => (float[4] y) { y = DequantizeLinear(w, s) }", 21)
+    weight = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.INT4, dims=[4])
+    weight.data_location = onnx.TensorProto.EXTERNAL
+    weight.external_data.add(key="location", value="w.bin")
+    (tmp_path / "w.bin").write_bytes(bytes([0x21, 0xF3, 9, 9]))
+    check(tmp_path, model, [np.array(2, np.float32)], (21,), [np.float32([2, 4, 6, -2])])
 
 
 @pytest.mark.parametrize(

@@ -42,9 +42,8 @@ Value Bias(Value mask, DType dtype, double hidden = -kInfinity) {
 // Also hides what is not `visible`. The mask, which may be missing, stays boolean if it is.
 Value Restricted(Value mask, Value visible, DType dtype) {
   if (!mask) return visible;
-  return mask.dtype() == DType::kBool
-             ? And(mask, visible)
-             : Bias(mask, dtype) + Bias(visible, dtype, -LargestFloat(dtype));
+  return mask.dtype() == DType::kBool ? And(mask, visible)
+                                      : Bias(mask, dtype) + Bias(visible, dtype);
 }
 
 // Both factors take a root of the scale, which keeps half-precision scores in range.
@@ -75,20 +74,18 @@ Results Attention(const OnnxNode& /*node*/, Value q, Value k, Value v, Value mas
 
   const Value products = ScaledProducts(query, ForEachQueryHead(key, query.dim(1)), scale);
   const Value capped = softcap > 0 ? Op("Tanh", {products / softcap}) * softcap : products;
-  Value shown = mask ? capped + Bias(mask, dtype) : capped;
   if (is_causal) {
     const Value first_hidden = Iota(query.dim(2)) + SizeScalar(past_key ? past_key.dim(2) + 1 : 1);
-    const Value visible = Less(Iota(key.dim(2)), Unsqueeze(first_hidden, {1}));
-    mask = Restricted(mask, visible, dtype);
-    shown = shown + Bias(visible, dtype);
+    mask = Restricted(mask, Less(Iota(key.dim(2)), Unsqueeze(first_hidden, {1})), dtype);
   }
-  // As in ONNX Runtime, a query that sees no key gets the mean value. A NaN there, as for a padded
-  // token, would reach the other tokens in the next layer.
+  // As in ONNX Runtime, a query whose boolean mask hides every key gets the mean value. A NaN
+  // there, as for a padded token, would reach the other tokens in the next layer.
   const Value masked = mask ? capped + Bias(mask, dtype, -LargestFloat(dtype)) : capped;
   const Value weights =
       Op("Softmax", {Cast(masked, softmax_precision ? DTypeFromOnnx(*softmax_precision) : dtype)});
   const Value y = Cast(
       Op("MatMul", {Cast(weights, value.dtype()), ForEachQueryHead(value, query.dim(1))}), dtype);
+  const Value shown = mask ? capped + Bias(mask, dtype) : capped;
   const Values stages = {products, capped, shown, Cast(weights, dtype)};
   return {q.rank() == 4 ? y : MergeHeads(SwapAxes(y, 1, 2)), key, value, stages[stage]};
 }
