@@ -137,13 +137,6 @@ Graph ReadScriptArchive(const std::shared_ptr<Archive>& archive, std::string_vie
   const Object* examples = archive->Contains(traced)
                                ? Unpickle(archive->Read(traced).view, {arena})->Find(method)
                                : nullptr;
-  script->is_scripted = [archive, examples, known = absl::flat_hash_map<std::string_view, bool>()](
-                            std::string_view file) mutable {
-    if (examples != nullptr) return false;
-    const auto [answer, is_new] = known.try_emplace(file);
-    if (is_new) answer->second = RecordsOnlySource(file, *archive);
-    return answer->second;
-  };
   Block& body = arena.NewBlock();
   DeclareScriptInputs(*script, examples, options.inputs, body, arena);
   return {.body = &body,

@@ -57,17 +57,6 @@ std::string RecordedLine(const Object& records, size_t offset) {
 
 }  // namespace
 
-bool RecordsOnlySource(std::string_view file, Archive& archive) {
-  const std::string name = absl::StrCat(file, ".debug_pkl");
-  if (!archive.Contains(name)) return false;
-  const auto records = archive.Read(name);
-  const std::vector<std::string_view> pieces = absl::StrSplit(records.view, "): ");
-  return records.view.contains("def ") && std::ranges::none_of(pieces, [](std::string_view piece) {
-           const size_t open = piece.find_last_not_of("0123456789");
-           return open + 1 < piece.size() && open != std::string_view::npos && piece[open] == '(';
-         });
-}
-
 void LocateCallSites(const Script& script, const std::vector<Diagnostic>& diagnostics,
                      Archive& archive, Arena& arena) {
   absl::flat_hash_set<const Origin*> wanted;

@@ -14,7 +14,4 @@ namespace opsmith {
 void LocateCallSites(const Script& script, const std::vector<Diagnostic>& diagnostics,
                      Archive& archive, Arena& arena);
 
-// Whether the records of the entry `file` hold source code, and no stack of a trace.
-bool RecordsOnlySource(std::string_view file, Archive& archive);
-
 }  // namespace opsmith

@@ -46,7 +46,7 @@ Value TorchWeights::Add(SavedTensor saved, std::string_view name) {
   Tensor tensor = AsRecipe(std::move(saved), name);
   Value& value = by_key_[absl::StrCat(reinterpret_cast<uintptr_t>(tensor.storage()),
                                       is_complex ? "c" : "r", tensor.Key())];
-  if (value) return value;
+  if (value && tensor.size() > 0) return value;  // Torch saves all empty weights as one.
   value = values_.emplace_back(arena_.NewConstant(std::move(tensor), name));
   value->is_complex = is_complex;
   return value;

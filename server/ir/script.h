@@ -102,8 +102,6 @@ struct Script {
       sites;
   // Gives their origins source lines, which are too costly to look up for every node.
   std::function<void(const std::vector<Diagnostic>&)> locate;
-  // Whether an entry's code is known to be scripted, and not traced.
-  std::function<bool(std::string_view file)> is_scripted;
 };
 
 }  // namespace opsmith

@@ -134,7 +134,8 @@ Interpreter::Slots Interpreter::CallAten(const Node& node, const Attributes& arg
   returned_list_ = returned.Is<Argument::List>();
   const std::vector<Argument> results = Flattened(returned);
   if (call.form == kInPlace || call.form == kOut) {
-    Require(results.size() == 1, "an operator with several results has no in-place or out= form");
+    if (results.size() != 1)
+      Refuse("the in-place or out= form of an operator with several results is not supported");
     return {Mutate(node, call, results.front())};
   }
   Slots slots;
@@ -231,7 +232,10 @@ Interpreter::Slot Interpreter::Mutate(const Node& node, const BoundCall& call,
     memory_.Reinterpret(slot.tensor, Replay(call), result.Stored());
   } else if (is_out && old.size() == 0 && slot.tensor->view == nullptr &&
              slot.is_complex == result.Is<Complex>()) {
-    memory_.Write(slot.tensor, Cast(result.Stored(), old.dtype()));  // Torch resizes an empty one.
+    // Torch resizes an empty one, and leaves its aliases empty.
+    if (slot.tensor->storage->has_views)
+      Refuse("it resizes a tensor that has views; give `out` the right shape");
+    memory_.Write(slot.tensor, Cast(result.Stored(), old.dtype()));
   } else if (result.Stored() != old || call.rule->options.aliasing != Aliasing::kUnlessCopied) {
     Overwrite(destination, result);  // `dropout_` in eval mode writes nothing.
   }

@@ -8,8 +8,10 @@ bool MayWrite(const Target& target, const Attributes& arguments, size_t position
   const std::string_view op = target.name;
   if (target.domain == kOnnxDomain || target.opset != 0 || target.is_foreign) return false;
   if (target.domain != "aten") return true;
-  if (IsInPlace(op) && position == 0) return true;
-  if (op.starts_with("_amp_") || op.starts_with("_fused_")) return true;
+  if ((IsInPlace(op) || op == "set_data") && position == 0) return true;
+  if (op.starts_with("_amp_") || op.contains("fused_") || op.ends_with("_helper") ||
+      op.ends_with("_inplace") || op.starts_with("fbgemm_"))
+    return true;
   if (op.starts_with("rrelu_with_noise") && position == 1) return true;
   if (op == "batch_norm_update_stats") return position > 0;
   // The running statistics come after the weight and the bias, and before the flag for training.

@@ -101,7 +101,7 @@ Interpreter::Slots Interpreter::Cond(const Node& node) {
 }
 
 Interpreter::Slots Interpreter::WhileLoop(const Node& node) {
-  Require(node.attributes.size() == 4, "it needs two blocks and two lists of operands");
+  Require(node.attributes.size() >= 4, "it needs two blocks and two lists of operands");
   const Block& test = *Positional(node, 0).AsBlock();
   const Block& body = *Positional(node, 1).AsBlock();
   const Values initial = ReadTensors(OperandSlots({&node.attributes[2], 1}));

@@ -301,7 +301,8 @@ void Interpreter::Annotate(Slot& slot, Value source) {
   if (IsFloat(value.dtype()) && IsFloat(recorded.dtype) && value.dtype() != recorded.dtype) {
     Refuse(
         "its operands give {}, but the export recorded {}, as it does after "
-        "torch.set_default_dtype or inside torch.autocast; export without those, and give dtypes "
+        "torch.set_default_dtype, inside torch.autocast, and for some operands of two dtypes; "
+        "export without those, and give dtypes "
         "in the model",
         Name(value.dtype()), Name(recorded.dtype));
   }

@@ -72,6 +72,7 @@ Memory::Handle* Memory::New(Value value) {
 Memory::Handle* Memory::NewView(const Handle* parent, ViewFunction view, Value value) {
   Handle* handle = &handles_.emplace_back(parent->storage, parent->view, value, 0, CurrentBlock());
   Reinterpret(handle, std::move(view), value);
+  parent->storage->has_views = true;
   return handle;
 }
 

@@ -34,6 +34,7 @@ class Memory {
     std::vector<Link<Storage>> sources;
     std::vector<Link<Storage>> dependents;
     Dims copied_sizes;  // At a 1 among these, a copy to or from it may be a view instead.
+    bool has_views = false;
   };
 
   using Writes = std::vector<std::pair<Storage*, Value>>;

@@ -80,6 +80,17 @@ bool AdmitsNone(const Expression& type) {
   return head == "Optional" || (head == "Union" && std::ranges::any_of(type.operands, AdmitsNone));
 }
 
+// What a container does not show when it is empty, or holds items of one kind.
+void NoteItemType(const Expression& type, Datum& container) {
+  if (type.operands.empty() ||
+      (container.kind != Datum::Kind::kList && container.kind != Datum::Kind::kDict))
+    return;
+  const Expression& item = type.operands.back();
+  container.holds_reals = item.name == "float";
+  container.holds_any =
+      AdmitsNone(item) || (!item.operands.empty() && item.operands.front().name == "Union");
+}
+
 }  // namespace
 
 void ScriptRunner::Enter(const Expression& expression, std::string_view op) {
@@ -160,9 +171,23 @@ Datum* ScriptRunner::Global(std::string_view name) {
 Datum* ScriptRunner::Attribute(Datum* object, std::string_view name) {
   const Script& script = heap_.script();
   if (heap_.FailureOf(*object) || object->kind == Datum::Kind::kUnused) return object;
+  if (object->kind == Datum::Kind::kLeaf) {  // A member of an enum, as a rule.
+    return name == "value"
+               ? heap_.Leaf(object->leaf)
+               : heap_.Failed(
+                     Code::kUnsupportedUse,
+                     Format("it uses '{}' of a built-in value, which the archive has no code for",
+                            name));
+  }
   heap_.Spend(object->keys.size() / sizeof(Datum));
   if (const size_t position = PositionOf(*object, name); position < object->keys.size()) {
-    read_attributes_.insert(object->items[position]);
+    const auto type = script.classes.find(object->name);
+    if (read_attributes_.insert(object->items[position]).second && type != script.classes.end() &&
+        object->items[position]->is_list()) {
+      const auto field =
+          std::ranges::find(type->second.fields, name, &ScriptFunction::Parameter::name);
+      if (field != type->second.fields.end()) NoteItemType(field->type, *object->items[position]);
+    }
     return object->items[position];
   }
   if (const Expression* constant = ClassConstant(script, object->name, name))
@@ -176,8 +201,6 @@ Datum* ScriptRunner::Attribute(Datum* object, std::string_view name) {
       if (field.name == name) return item;
     }
   }
-  if (name == "value" && object->kind == Datum::Kind::kLeaf)
-    return heap_.Leaf(object->leaf);  // Of an enum.
   return heap_.Failed(Code::kUnsupportedUse,
                       Format("it uses '{}' of {}, which the archive has no code for", name,
                              object->name.empty() ? "a built-in value" : object->name));
@@ -246,13 +269,7 @@ Datum* ScriptRunner::CallBuiltIn(const Expression& call, std::string_view name) 
     return value->kind != Datum::Kind::kMaybe || AdmitsNone(OperandOf(call, 0)) ? value
                                                                                 : value->items[1];
   }
-  if (const auto& parts = OperandOf(call, 0).operands;
-      (value->kind == Datum::Kind::kList || value->kind == Datum::Kind::kDict) && !parts.empty()) {
-    const Expression& item = parts.back();
-    heap_.Edit(value).holds_reals = item.name == "float";
-    value->holds_any =
-        AdmitsNone(item) || (!item.operands.empty() && item.operands.front().name == "Union");
-  }
+  if (value->kind != Datum::Kind::kLeaf) NoteItemType(OperandOf(call, 0), heap_.Edit(value));
   if (!value->is_tensor() || (type != "int" && type != "float" && type != "number")) return value;
   Enter(call, "aten::item");
   return CallOperator(
@@ -293,7 +310,7 @@ Datum* ScriptRunner::Call(const Expression& call, size_t expected) {
   const Expression& callee = call.operands.front();
   const bool is_global = callee.kind == Expression::Kind::kGlobal;
   if (Datum* result = is_global ? CallBuiltIn(call, callee.name) : nullptr) return result;
-  ScriptCall bound = {.heap = heap_, .expected = expected, .file = call.file};
+  ScriptCall bound = {.heap = heap_, .expected = expected};
   std::optional<Target> target = is_global ? OperatorNamed(callee.name) : std::nullopt;
   const Datum* function = nullptr;
   if (callee.kind == Expression::Kind::kAttribute && callee.name == "tolist") {

@@ -209,7 +209,7 @@ void ScriptHeap::RefuseKind(const Datum& datum, std::string_view expected) {
                                          "an object",
                                          "a frame",
                                          "a function",
-                                         "a list whose length depends on the inputs",
+                                         "a list whose length depends on the inputs or is over 128",
                                          "a value that may or may not be None",
                                          "an uninitialized value"};
   Refuse("it needs {}, but is given {}", expected,

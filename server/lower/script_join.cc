@@ -100,7 +100,7 @@ Datum Join::JoinedContents(const Datum& x, const Datum& y) {
   // The results of an operator are a list, where the code may take them for a tuple.
   const auto form = [](const Datum& side) { return side.kind == kList ? kTuple : side.kind; };
   if (!has_unused && (form(x) != form(y) || x.keys != y.keys || x.items.size() != y.items.size() ||
-                      (x.kind != kTuple && y.kind != kTuple && x.name != y.name)))
+                      ((x.kind == kInstance || x.kind == kFunction) && x.name != y.name)))
     return *Mismatch();
   Datum contents = used;
   Datum* unused = has_unused ? heap_.New({.kind = kUnused}) : nullptr;

@@ -91,7 +91,7 @@ Datum* CallOnIntegers(const ScriptCall& call) {
 // The result keeps the operands' kind: a trace computes sizes in 0-d tensors.
 Datum* OnTracedSizes(const ScriptCall& call) {
   ScriptHeap& heap = call.heap;
-  if (call.operands.size() != 2 || !call[0]->is_tensor() ||
+  if (call.operands.size() != 2 || !call[0]->is_tensor() || call.Optional(2, "out") != nullptr ||
       !call.IsAnyOf({"add", "sub", "rsub", "mul", "div", "floor_divide", "remainder"}))
     return nullptr;
   Dims sizes;

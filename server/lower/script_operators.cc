@@ -40,7 +40,12 @@ Datum* AnswerAboutRuntime(const ScriptCall& call) {
   if (call.IsAnyOf({"is_cpu", "is_scripting"})) return call.heap.Leaf(true);
   if (call.IsAnyOf({"warn", "set_grad_enabled"})) return call.heap.Leaf({});
   if (call.Is("layout")) return call.heap.Leaf(0);
-  if (call.Is("device")) return call.target.domain == "prim" ? call.heap.Leaf("cpu") : call[0];
+  if (call.Is("device") && call.target.domain == "prim") return call.heap.Leaf("cpu");
+  if (call.Is("device") && call.operands.size() == 1) return call[0];
+  if (call.Is("device")) {
+    return call.heap.Leaf(call.heap.builder().arena().Keep(
+        Format("{}:{}", call.heap.Read(*call[0]).AsText(), call.heap.Read(*call[1]).AsInt())));
+  }
   if (call.Is("type") && call[0]->is_text())
     return call.heap.Leaf(call[0]->leaf.AsText().substr(0, call[0]->leaf.AsText().find(':')));
   return nullptr;
@@ -87,7 +92,7 @@ Datum* CallBuiltIn(const ScriptCall& call) {
   return nullptr;
 }
 
-// A trace turns a Python number into a 0-d constant, which would promote as a tensor does.
+// A trace turns a Python number into a 0-d constant, and torch's optimizer turns it back.
 void RestoreTracedNumber(ScriptCall& call) {
   if (call.operands.size() < 2 || !call[0]->is_tensor() || !call[1]->is_tensor() ||
       !call.IsAnyOf({"add", "add_", "sub", "sub_", "mul", "mul_", "div", "div_", "floor_divide",
@@ -97,10 +102,6 @@ void RestoreTracedNumber(ScriptCall& call) {
   if (source.constant() == nullptr || source.rank() != 0 ||
       !source->name.starts_with("constants.") || call.heap.HandleOf(*call[1])->storage->version > 0)
     return;
-  // Freezing puts a scripted module's buffers there too, which matters unless floats absorb them.
-  const Type& other = Memory::Read(call.heap.HandleOf(*call[0])).type();
-  const bool absorbs = IsFloat(other.dtype) && other.shape && !other.shape->empty();
-  if (!absorbs && call.heap.script().is_scripted(call.file)) return;
   if (source.dtype() == DType::kFloat64)
     call.operands[1] = call.heap.Leaf(source.constant()->Read<double>().front());
   if (source.dtype() == DType::kInt64)

@@ -22,8 +22,7 @@ struct ScriptCall {
   Target target;
   Data operands;
   std::vector<std::pair<std::string_view, Datum*>> keywords;
-  size_t expected = 0;    // As in `ScriptHeap::CallRule`.
-  std::string_view file;  // The archive's entry that has the call.
+  size_t expected = 0;  // As in `ScriptHeap::CallRule`.
 };
 
 // Gives a failed datum where it would refuse.

@@ -49,6 +49,28 @@ CASES = {
     "to: no change": (lambda x: written_after_to(x, torch.contiguous_format), normal(2, 3, 2, 1)),
     "logits' loss": (F.binary_cross_entropy_with_logits, normal(3), SIGNS.relu().half()),
     "hinge loss": (F.hinge_embedding_loss, normal(3), SIGNS.double()),
+    "hinge on integers": (
+        lambda a, b: F.hinge_embedding_loss(a, b, reduction="none"),
+        TIMES[:3],
+        SIGNS,
+    ),
+    "hinge near one": (F.hinge_embedding_loss, normal(3).half(), SIGNS * 1.0002),
+    "triplet": (F.triplet_margin_loss, normal(2, 3), normal(2, 3).double(), normal(2, 3)),
+    "ranking integers": (F.margin_ranking_loss, TIMES[:3], TIMES[:3] + 1, SIGNS),
+    "numbers beyond float16": (
+        lambda x: (
+            torch.gradient(x * 2e4, spacing=1e5),
+            torch.trapezoid(x / 99, dx=1e5),
+            torch.addmm(x * 0, x * 900, x * 900, alpha=1e-8) * 100,
+        ),
+        normal(3, 3).half(),
+    ),
+    "ldexp on float64": (torch.ldexp, normal(2).double(), tensor(200.0)),
+    "histogram of one number": (lambda x: x.histc(4), torch.full((2,), 3e7)),
+    "pool of tiny numbers": (
+        lambda x: F.max_pool1d(x, 2, return_indices=True),
+        tensor([[0, 1e-45]]),
+    ),
     "ranking loss": (F.margin_ranking_loss, normal(3), normal(3), SIGNS.double()),
     "integers' loss": (lambda a, b: F.l1_loss(a, b, reduction="none"), TIMES + 1, TIMES),
     "soft targets": (F.cross_entropy, normal(2, 3), normal(2, 3).double().softmax(1)),
@@ -118,7 +140,14 @@ def test_selection_that_comes_out_empty(tmp_path):
     def ranked(x):
         kept = x[x > 0]
         rows = kept[:, None] * x
-        return *rows.topk(2), *rows.sort(), kept.median(), torch.searchsorted(kept, x)
+        return (
+            *rows.topk(2),
+            *rows.sort(),
+            kept.median(),
+            kept.long().median() * 0,
+            *rows.mode(1, True)[:1],
+            torch.searchsorted(kept, x),
+        )
 
     check(tmp_path, ranked, (tensor([1.0, -2, 3]),), (tensor([-1.0, -2, -3]),), opsets=(11, 18))
 
@@ -155,3 +184,25 @@ def test_another_default_dtype(tmp_path):
 )
 def test_refused(tmp_path, function, cause):
     assert cause in refusal(export(tmp_path, function, (normal(2, 4),)))
+
+
+class TwoEmpty(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = torch.nn.Buffer(torch.empty(0)), torch.nn.Buffer(torch.empty(0))
+
+    def forward(self, x):
+        torch.add(x, 1, out=self.a)
+        return torch.cat([self.b, x])
+
+
+def test_empty_tensors_that_are_resized(tmp_path):
+    def aliased(x):
+        out = torch.empty(0)
+        alias = out.detach()
+        torch.add(x, 1, out=out)
+        return alias.sum()
+
+    output = convert(export(tmp_path, TwoEmpty(), (SIGNS,)), tmp_path / "out.onnx", 18)
+    assert_same(run(output, 18, arrays(SIGNS))[:1], arrays(TwoEmpty()(SIGNS)))
+    assert "has views" in refusal(export(tmp_path, aliased, (SIGNS,)))

@@ -90,6 +90,12 @@ def running_mean(x):
     return mean
 
 
+def new_data(x):
+    a = x + 1
+    torch.ops.aten.set_data(a, x * 3)
+    return a
+
+
 WRITES = [
     part_of_split,
     each_chunk,
@@ -102,6 +108,7 @@ WRITES = [
     each_row,
     own_operator,
     running_mean,
+    new_data,
 ]
 
 

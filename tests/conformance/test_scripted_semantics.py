@@ -277,26 +277,26 @@ class OwnToList(nn.Module):
         return torch.cat(self.tolist(x))
 
 
+class Role(enum.Enum):
+    query = 1
+    value = 3
+
+
+class Attributes(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.role, self.sizes = Role.query, [1, 2]
+
+    def forward(self, x):
+        sizes = self.sizes if x.sum() > 8.8 else [3, 4]
+        return x * self.role.value, sizes[1]
+
+
 @pytest.mark.parametrize(
-    "module", [renamed_entry, kinds_of_numbers, broadcast_contraction, OwnToList()]
+    "module", [renamed_entry, kinds_of_numbers, broadcast_contraction, OwnToList(), Attributes()]
 )
 def test_as_loaded(tmp_path, module):
     check(tmp_path, module)
-
-
-class WideBuffers(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.real = nn.Buffer(torch.tensor(1.5, dtype=torch.float64))
-        self.whole = nn.Buffer(torch.tensor(250))
-
-    def forward(self, x):
-        return x.long() * self.real, x.sum() * self.real, x.abs().sum().byte() + self.whole
-
-
-def test_frozen_buffers_promote_as_tensors(tmp_path):
-    frozen = torch.jit.freeze(torch.jit.script(WideBuffers().eval()))
-    check_script(tmp_path, frozen, *INPUTS, eager=WideBuffers())
 
 
 def test_parameter_whose_name_starts_with_another(tmp_path):

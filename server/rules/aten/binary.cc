@@ -25,7 +25,8 @@ Value LogAddExp2(Value a, Value b) {
 
 Value Ldexp(Value self, Value exponent) {
   if (IsFloat(exponent.dtype())) {
-    const auto [x, factor] = Promote(self, Pow(2.0, exponent));
+    const auto [x, factor] = Promote(
+        self, Pow(2.0, self.dtype() == DType::kFloat64 ? Cast(exponent, self.dtype()) : exponent));
     return x * factor;
   }
   // In three steps, since the power alone may overflow where the product does not.

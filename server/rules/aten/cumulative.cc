@@ -67,12 +67,15 @@ Value Diff(Value x, int64_t order, Axis axis, Value before, Value after) {
 // `spacing` is the samples' positions, or the number between them.
 Value Trapezoids(Value y, Operand spacing, Axis axis) {
   const DType dtype = FloatType(ResultType({y, spacing}));
-  Value widths = spacing.Is<Value>() ? spacing.AsValue() : ToTensor(spacing, dtype);
+  Value widths = spacing.Is<Value>() ? spacing.AsValue()
+                                     : ToTensor(spacing, PromoteTypes(dtype, DType::kFloat32));
   if (spacing.Is<Value>()) {
     widths = widths.rank() == 1 ? AlongAxis(widths, axis, y.rank()) : widths;
     widths = Later(WithRank(widths, y.rank()), axis) - Earlier(WithRank(widths, y.rank()), axis);
   }
-  return (Later(Cast(y, dtype), axis) + Earlier(Cast(y, dtype), axis)) * Cast(widths, dtype) / 2;
+  const Value heights = Widened(Cast(y, dtype));
+  return Cast((Later(heights, axis) + Earlier(heights, axis)) * Cast(widths, heights.dtype()) / 2,
+              dtype);
 }
 
 Value Trapezoid(Value y, Operand spacing, Axis axis) {
@@ -93,7 +96,8 @@ Value Derivative(Value x, int64_t axis, double spacing, int64_t edge_order) {
       edge_order == 1 ? ToFloat(at(1) - at(0)) : real(1) * 2 - real(0) * 1.5 - real(2) * 0.5;
   const Value last =
       edge_order == 1 ? ToFloat(at(-1) - at(-2)) : real(-1) * 1.5 - real(-2) * 2 + real(-3) * 0.5;
-  return WithShape(Concat({first, inner, last}, axis) / spacing, x.shape());
+  return WithShape(Cast(Widened(Concat({first, inner, last}, axis)) / spacing, inner.dtype()),
+                   x.shape());
 }
 
 Values Gradient(Value x, Operand spacing, Operand given, int64_t edge_order) {

@@ -12,16 +12,16 @@ namespace {
 
 // With beta at 0, torch ignores `self`, and so any NaN in it.
 Value AddMatMul(Value self, Value a, Value b, Operand beta, Operand alpha) {
-  const Value factor = ToTensor(alpha, a.dtype());
   // Torch scales its sums before it rounds them, so they may be beyond float16 until then.
-  const bool shrinks = a.dtype() == DType::kFloat16 && std::abs(FixedNumber(alpha).value_or(1)) < 1;
-  const Value product = shrinks ? MatMul(a * factor, b) : MatMul(a, b) * factor;
+  const bool widens = a.dtype() == DType::kFloat16 && FixedNumber(alpha) != 1;
+  const Value plain = widens ? MatMul(Widened(a), Widened(b)) : MatMul(a, b);
+  const Value product = Cast(plain * ToTensor(alpha, plain.dtype()), a.dtype());
   return FixedNumber(beta) == 0 ? product : product + self * ToTensor(beta, a.dtype());
 }
 
 // With alpha at 0, BLAS does not look at the matrices.
 Value AddBlasProduct(Value self, Value a, Value b, Operand beta, Operand alpha) {
-  if (FixedNumber(alpha) != 0) return AddMatMul(self, a, b, beta, alpha);
+  if (FixedNumber(alpha) != 0 || IsHalf(a.dtype())) return AddMatMul(self, a, b, beta, alpha);
   return AddMatMul(self, Full(a.shape(), 0, a.dtype()), Full(b.shape(), 0, b.dtype()), beta, alpha);
 }
 

@@ -86,14 +86,17 @@ Value Poisson(Value a, Value b, bool log_input, bool full, double epsilon, int64
 }
 
 Value HingeEmbedding(Value a, Value b, double margin, int64_t reduction) {
-  return Elementwise(a, Cast(b, a.dtype()), reduction, [&](Value x, Value y) {
-    return Where(Equal(y, 1), 0, Hinge(margin - x)) + Where(Equal(y, -1), 0, x);
-  });
+  const Value x = Widened(a);
+  const Value hinge = Cast(Hinge(margin - ToFloat(x)), x.dtype());
+  const Value losses = Reduced(Where(Equal(b, 1), 0, hinge) + Where(Equal(b, -1), 0, x), reduction);
+  return IsFloat(a.dtype()) ? Cast(losses, a.dtype()) : losses;
 }
 
 Value MarginRanking(Value a, Value b, Value target, double margin, int64_t reduction) {
   return Elementwise(Cast(a, ResultType({a, b, target})), b, reduction, [&](Value x, Value y) {
-    return Hinge(margin - Cast(target, x.dtype()) * (x - y));
+    const auto [first, second] = Promote(a, b);
+    const Value lead = IsFloat(first.dtype()) ? x - y : Cast(first - second, x.dtype());
+    return Hinge(margin - Cast(target, x.dtype()) * lead);
   });
 }
 
@@ -110,7 +113,8 @@ Value CosineEmbedding(Value a, Value b, Value target, double margin, int64_t red
 Value Triplet(Value anchor, Value positive, Value negative, double margin, double order,
               double epsilon, bool swaps, int64_t reduction) {
   const auto distance = [&](Value a, Value b) {
-    return PairwiseDistance(a, b, order, epsilon, false);
+    return Cast(PairwiseDistance(a, b, order, epsilon, false),
+                FloatType(ResultType({anchor, positive, negative})));
   };
   const Value apart = swaps ? Minimum(distance(anchor, negative), distance(positive, negative))
                             : distance(anchor, negative);

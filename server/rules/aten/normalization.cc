@@ -122,7 +122,10 @@ Value WeightNorm(Value direction, Value length, int64_t axis) {
   if (axis != -1) others.erase(others.begin() + NormalizeAxis(axis, direction.rank()));
   return InFloat(direction, length, [&](Value v, Value g) {
     const Value norm = Sqrt(Reduce("ReduceSum", v * v, others, true));
-    return v * ((axis == 0 && g.size() == norm.size() ? Reshape(g, norm.shape()) : g) / norm);
+    return v * (((axis == 0 || axis == v.rank() - 1) && g.size() == norm.size()
+                     ? Reshape(g, norm.shape())
+                     : g) /
+                norm);
   });
 }
 

@@ -26,7 +26,9 @@ Values MaxPool(int64_t rank, Value x, const Ints& kernel, const Ints& stride, co
   if (!with_indices) return results;
   // ONNX Runtime finds no index in a window that holds only its dtype's lowest number.
   const Value raised =
-      IsFloat(x.dtype()) && !IsHalf(x.dtype()) ? x * 0.5 : Cast(x, DType::kFloat32);
+      IsFloat(x.dtype()) && !IsHalf(x.dtype())
+          ? Where(Less(x, -LargestFloat(x.dtype()) / 2), x * 0.5 - LargestFloat(x.dtype()) / 4, x)
+          : Cast(x, DType::kFloat32);
   results.push_back(Batched(raised, rank, [&](Value batch) {
     return Op("Mod", {AssumeNonNegative(Ops("MaxPool", 2, {batch}, window)[1]),
                       SizeScalar(Product(From(batch.shape(), 2)))});

@@ -30,7 +30,8 @@ Value Normal(const Dims& shape, DType dtype, Operand mean, Operand deviation) {
 
 Value NormalAround(Operand mean, Operand deviation) {
   const auto [center, spread] = Promote(mean, deviation);
-  return Normal(BroadcastShape({center, spread}), center.dtype(), center, spread);
+  return Normal(BroadcastShape({center, spread}),
+                mean.Is<Value>() ? mean.AsValue().dtype() : center.dtype(), center, spread);
 }
 
 Value Integers(Dim low, Dim high, const Dims& shape, OptionalDType dtype) {

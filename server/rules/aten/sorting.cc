@@ -82,8 +82,8 @@ template <bool kSkipsNaN>
 Value MedianOfAll(Value self) {
   if (self.size() == 0) return Like(self, kNaN);
   const Value x = Flat(self);
-  const bool may_be_empty = IsFloat(x.dtype()) && !SurelyLess(0, x.size());
-  return AtRank(may_be_empty ? Concat({x, Full({1}, kNaN, x.dtype())}, 0) : x, Axis(0),
+  const bool may_be_empty = !SurelyLess(0, x.size());
+  return AtRank(may_be_empty ? Concat({x, Expand(Like(x, kNaN), {1})}, 0) : x, Axis(0),
                 MedianRank<kSkipsNaN>(x, Axis(0)), false)
       .front();
 }
@@ -93,7 +93,8 @@ Values Mode(Value self, Axis axis, bool keep) {
   if (self.rank() == 0) return {self, SizeScalar(0)};
   const Value sorted = MoveAxis(Sort(self, axis, false).front(), axis, -1);
   const Value run = Iota(self.dim(axis)) - SearchSorted(sorted, sorted, false);
-  return AtRank(self, axis, MoveAxis(Op("ArgMax", {run}, {{"axis", -1}}), -1, axis), keep);
+  return AtRank(self, axis, MoveAxis(Op("ArgMax", {run}, {{"axis", run.rank() - 1}}), -1, axis),
+                keep);
 }
 
 template <bool kSkipsNaN>
@@ -194,7 +195,9 @@ Value BinCount(Value x, Value weights, Dim fewest) {
 // Equal bounds stand for the data's own.
 Value Histogram(Value self, int64_t bins, double lowest, double highest) {
   Require(bins > 0, "it needs at least one bin");
-  const Value x = Widened(Flat(self));
+  const Value x = Flat(self);
+  if (IsHalf(self.dtype()))
+    Refuse("torch rounds its edges to half precision; cast the input to float32");
   if (x.size() == 0) return Full({bins}, 0, self.dtype());
   Value low = lowest == highest ? Extreme("ReduceMin", x, {}, false) : Like(x, lowest);
   Value high = lowest == highest ? Extreme("ReduceMax", x, {}, false) : Like(x, highest);
@@ -202,8 +205,8 @@ Value Histogram(Value self, int64_t bins, double lowest, double highest) {
   low = low - margin;
   high = high + margin;
   const Value counted = And(Op("GreaterOrEqual", {x, low}), Op("LessOrEqual", {x, high}));
-  const Value bin = Where(And(counted, Greater(high, low)),
-                          Clamp((x - low) * bins / (high - low), 0, bins - 1), 0);
+  const Value position = Where(Greater(high, low), (x - low) * bins / (high - low), bins / 2);
+  const Value bin = Where(counted, Clamp(position, 0, bins - 1), 0);
   return Cast(ScatterRows(Full({bins}, 0, x.dtype()), 0, AssumeNonNegative(Cast(bin, kInt64)),
                           Cast(counted, x.dtype()), "add"),
               self.dtype());
