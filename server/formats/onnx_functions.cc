@@ -37,6 +37,12 @@ class Functions {
   absl::flat_hash_map<std::array<std::string_view, 3>, onnx::FunctionProto*> by_name_;
 };
 
+void CheckInlinedBytes(int64_t bytes) {
+  if (std::cmp_greater(bytes, kMaxDocumentBytes))
+    Refuse(Code::kLimitExceeded, "the model's local functions inline to over {} bytes",
+           kMaxDocumentBytes);
+}
+
 // Sizes up the result first: thirty functions that each call the next twice give a billion nodes.
 class Expansion {
  public:
@@ -56,10 +62,7 @@ class Expansion {
       CheckNodeCount(total.nodes += copies * part.nodes);
       CheckDepth(depth + (total.depth = std::max(total.depth, part.depth)));
       total.references = std::min(total.references + (copies * part.references), kMaxNodes);
-      total.bytes += copies * part.bytes;
-      if (total.bytes > static_cast<int64_t>(kMaxDocumentBytes))
-        Refuse(Code::kLimitExceeded, "the model's local functions inline to over {} bytes",
-               kMaxDocumentBytes);
+      CheckInlinedBytes(total.bytes += copies * part.bytes);
     };
     for (const onnx::NodeProto& node : nodes) {
       const Cost body = OfCall(node, depth);
@@ -137,8 +140,8 @@ void CollectNames(const onnx::GraphProto& graph, Names& names) {
 class Binding {
  public:
   Binding(const onnx::NodeProto& call, const onnx::FunctionProto& function, int64_t number,
-          Names& taken)
-      : suffix_(absl::StrCat("__", number)), taken_(taken) {
+          Names& taken, int64_t& name_bytes)
+      : suffix_(absl::StrCat("__", number)), taken_(taken), name_bytes_(name_bytes) {
     Require(
         call.input_size() <= function.input_size() && call.output_size() <= function.output_size(),
         "a call of {} has more inputs or outputs than the function", function.name());
@@ -161,6 +164,7 @@ class Binding {
     if (name.empty()) return;
     if (actuals_.contains(name)) {
       name = actuals_[name];
+      CheckInlinedBytes(name_bytes_ += std::ssize(name));
       return;
     }
     const auto [local, is_new] = locals_.try_emplace(name, name + suffix_);
@@ -207,6 +211,7 @@ class Binding {
  private:
   std::string suffix_;
   Names& taken_;
+  int64_t& name_bytes_;  // Of the callers' names that all calls have copied.
   absl::flat_hash_map<std::string_view, std::string_view> actuals_;
   absl::flat_hash_map<std::string, std::string> locals_;
   absl::flat_hash_map<std::string_view, const onnx::AttributeProto*> attributes_;
@@ -218,7 +223,7 @@ class Binding {
 class Inliner {
  public:
   Inliner(const Functions& functions, onnx::ModelProto& model)
-      : functions_(functions), model_(model) {
+      : functions_(functions), model_(model), versions_(ImportedVersions(model.opset_import())) {
     CollectNames(model.graph(), taken_);
   }
 
@@ -244,7 +249,7 @@ class Inliner {
       return;
     }
     if (imported_.insert(function).second) ImportDomainsOf(*function);
-    Binding binding(node, *function, ++calls_, taken_);
+    Binding binding(node, *function, ++calls_, taken_, name_bytes_);
     for (onnx::ValueInfoProto info : function->value_info()) {
       binding.Bind(info);
       if (!info.name().empty()) *graph.add_value_info() = std::move(info);
@@ -264,10 +269,10 @@ class Inliner {
 
   void ImportDomainsOf(const onnx::FunctionProto& function) {
     for (const onnx::OperatorSetIdProto& import : function.opset_import()) {
-      const std::optional<int64_t> version =
-          ImportedVersion(model_.opset_import(), import.domain());
-      if (!version) *model_.add_opset_import() = import;
-      if (version && version != import.version()) {
+      const auto [known, is_new] = versions_.try_emplace(
+          IsDefaultDomain(import.domain()) ? "" : import.domain(), import.version());
+      if (is_new) *model_.add_opset_import() = import;
+      if (known->second != import.version()) {
         Refuse("the local function {} is written for another opset than the model; inline it first",
                function.name());
       }
@@ -276,7 +281,9 @@ class Inliner {
 
   const Functions& functions_;
   onnx::ModelProto& model_;
+  Versions versions_;
   Names taken_;
+  int64_t name_bytes_ = 0;
   absl::flat_hash_set<const onnx::FunctionProto*> imported_;
   int64_t calls_ = 0;
 };

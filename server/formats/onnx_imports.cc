@@ -7,17 +7,17 @@ namespace opsmith {
 bool IsDefaultDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 
 // Of several imports, ONNX takes the highest and ONNX Runtime the last.
-std::optional<int64_t> ImportedVersion(const Imports& imports, std::string_view domain) {
-  std::optional<int64_t> last;
-  std::optional<int64_t> highest;
+Versions ImportedVersions(const Imports& imports) {
+  const auto key = [](const onnx::OperatorSetIdProto& import) {
+    return IsDefaultDomain(import.domain()) ? "" : std::string_view(import.domain());
+  };
+  Versions last;
+  for (const onnx::OperatorSetIdProto& import : imports) last[key(import)] = import.version();
   for (const onnx::OperatorSetIdProto& import : imports) {
-    if (IsDefaultDomain(domain) ? !IsDefaultDomain(import.domain()) : import.domain() != domain)
-      continue;
-    last = import.version();
-    highest = std::max(highest, last);
+    Require(import.version() <= last[key(import)],
+            "the domain '{}' is imported at version {} and then at {}; keep one", import.domain(),
+            import.version(), last[key(import)]);
   }
-  Require(last == highest, "the domain '{}' is imported at version {} and then at {}; keep one",
-          domain, highest.value_or(0), last.value_or(0));
   return last;
 }
 

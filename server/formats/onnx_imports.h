@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <string>
 #include <string_view>
 
+#include "absl/container/flat_hash_map.h"
 #include "onnx/onnx_pb.h"
 
 namespace opsmith {
@@ -12,7 +13,8 @@ using Imports = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
 
 bool IsDefaultDomain(std::string_view domain);
 
-// The version at which the nodes of `domain` are read, if it is imported.
-std::optional<int64_t> ImportedVersion(const Imports& imports, std::string_view domain);
+// The version at which each imported domain's nodes are read. The default domain is "".
+using Versions = absl::flat_hash_map<std::string, int64_t>;
+Versions ImportedVersions(const Imports& imports);
 
 }  // namespace opsmith

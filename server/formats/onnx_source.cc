@@ -26,8 +26,8 @@ bool IsPlain(const onnx::TensorProto& tensor) {
   return FindDType(tensor.data_type()) != DType::kUnknown;
 }
 
-int OpsetOf(const onnx::ModelProto& model) {
-  const int64_t version = ImportedVersion(model.opset_import(), "").value_or(kDefaultOpset);
+int OpsetOf(const Versions& versions) {
+  const int64_t version = versions.contains("") ? versions.at("") : kDefaultOpset;
   if (version < 1 || version > kMaxOpset) {
     Refuse(Code::kUnsupportedFormat,
            "the model has opset {}, and opsmith reads {} to {}; export it at one of those", version,
@@ -39,7 +39,11 @@ int OpsetOf(const onnx::ModelProto& model) {
 class Reader {
  public:
   Reader(const SourceFile& file, OnnxSource& source, Arena& arena)
-      : file_(file), source_(source), arena_(arena), opset_(OpsetOf(source.model)) {}
+      : file_(file),
+        source_(source),
+        arena_(arena),
+        versions_(ImportedVersions(source.model.opset_import())),
+        opset_(OpsetOf(versions_)) {}
 
   Graph Read() {
     onnx::GraphProto& main = *source_.model.mutable_graph();
@@ -224,7 +228,7 @@ class Reader {
   }
 
   int VersionOf(std::string_view domain) const {
-    return static_cast<int>(ImportedVersion(source_.model.opset_import(), domain).value_or(1));
+    return static_cast<int>(versions_.contains(domain) ? versions_.at(domain) : 1);
   }
 
   Target TargetOf(const onnx::NodeProto& node) const {
@@ -286,6 +290,7 @@ class Reader {
   const SourceFile& file_;
   OnnxSource& source_;
   Arena& arena_;
+  Versions versions_;
   int opset_;
   bool is_function_ = false;
   std::deque<Scope> scopes_;

@@ -47,9 +47,16 @@ int64_t BitsOf(int type) {
 
 int64_t NeededBytes(const onnx::TensorProto& proto) {
   const DType dtype = FindDType(proto.data_type());
+  const int type = proto.data_type();
+  if (type == onnx::TensorProto::UNDEFINED || type == onnx::TensorProto::STRING ||
+      !onnx::TensorProto::DataType_IsValid(type) ||
+      std::ranges::any_of(proto.dims(), [](int64_t size) { return size < 0; }))
+    Refuse(
+        Code::kDamagedFile,
+        "the tensor '{}' has a type or a size that raw bytes cannot have; export the model again",
+        proto.name());
   const Dim count = Product(Dims(proto.dims().begin(), proto.dims().end()));
-  return (dtype == DType::kUnknown ? CeilDiv(count * BitsOf(proto.data_type()), 8)
-                                   : count * ByteSize(dtype))
+  return (dtype == DType::kUnknown ? CeilDiv(count * BitsOf(type), 8) : count * ByteSize(dtype))
       .constant();
 }
 

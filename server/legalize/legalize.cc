@@ -119,7 +119,7 @@ class Legalizer {
         (call.attribute("reduction").is_none() || call.attribute("reduction") == Argument("none")))
       return Apply(steps_.Find("Scatter", SchemaVersions("Scatter").front())->down, call,
                    call.schema->version, facts);
-    const SchemaChange* first = steps_.Find(op, versions.front());
+    const SchemaChange* first = steps_.Find(op, call.Is("Upsample") ? kMinOpset : versions.front());
     if (first == nullptr || !first->down.apply)
       Refuse(
           "{} is to be avoided, and has no exact decomposition; cut the model before it, or allow "

@@ -129,6 +129,22 @@ def test_external_data_that_cannot_be_had(tmp_path):
     assert "save it in the model" in refusal(save(tmp_path, model))
 
 
+@pytest.mark.parametrize(("dtype", "dims"), [("INT4", [-2, -2048]), ("STRING", [2048])])
+def test_weight_that_raw_bytes_cannot_be(tmp_path, dtype, dims):
+    model = parse("net (float[2] x) => (float[2] y) { y = local.Lookup(x, w) }")
+    model.graph.initializer.add(
+        name="w", dims=dims, raw_data=bytes(2048)
+    ).data_type = onnx.TensorProto.DataType.Value(dtype)
+    assert "DAMAGED_FILE" in refusal(save(tmp_path, model))
+
+
+def test_long_name_that_a_function_repeats(tmp_path):
+    model = parse(f"""net (float x) => (float y) {{ y = local.f(x) }}
+        {FUNCTION} f (a) => (b) {{ b = Sum({", ".join("a" * 7000)}) }}""")
+    model.graph.input[0].name = model.graph.node[0].input[0] = "x" * 100_000
+    assert "inline to over" in refusal(save(tmp_path, model))
+
+
 def test_open_size_that_is_written_as_minus_one(tmp_path):
     model = parse("net (float[1, 2] x) => (float[1, 4] y) { y = Concat<axis = 1>(x, x) }")
     for info in (*model.graph.input, *model.graph.output):
@@ -204,6 +220,8 @@ def test_avoiding_an_operator_that_had_another_name(tmp_path, op, node):
     model = parse(f"net (float[5] x) => (float[n] y) {constants} {{ y = {node} }}")
     check(tmp_path, model, [FIVE], (11, 18), flags=["--avoid-op", op])
     assert op not in op_types(tmp_path / "out.onnx")
+    check(tmp_path, model, [FIVE], (9,), flags=["--avoid-op", "Upsample,Scatter"])
+    assert not {"Upsample", "Scatter"} & set(op_types(tmp_path / "out.onnx"))
 
 
 @pytest.mark.parametrize(

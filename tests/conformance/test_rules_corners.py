@@ -54,6 +54,11 @@ CASES = {
         TIMES[:3],
         SIGNS,
     ),
+    "median of chosen integers": (
+        lambda a: (a[a > 0].median(), a[a > 0].byte().nanmedian()),
+        tensor([3, -1, 5, 9]),
+    ),
+    "ldexp by float32": (torch.ldexp, normal(1).double(), tensor([200.0])),
     "hinge near one": (F.hinge_embedding_loss, normal(3).half(), SIGNS * 1.0002),
     "triplet": (F.triplet_margin_loss, normal(2, 3), normal(2, 3).double(), normal(2, 3)),
     "ranking integers": (F.margin_ranking_loss, TIMES[:3], TIMES[:3] + 1, SIGNS),

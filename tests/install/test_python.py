@@ -219,3 +219,20 @@ def test_script_takes_containers_and_no_none_for_a_default(tmp_path):
     assert len(onnx.load(tmp_path / "out.onnx").graph.input) == 3
     with pytest.raises(opsmith.UsageError, match="not None"):
         opsmith.export(module, (*args, None), tmp_path / "out.onnx")
+
+
+class SharesState(torch.nn.Module):
+    def __init__(self, writes):
+        super().__init__()
+        self.state, self.writes = torch.nn.Buffer(torch.ones(2)), writes
+        self.view = self.state[:1]
+
+    def forward(self, x):
+        (self.state if self.writes else x * 1).add_(x)
+        return self.view + x
+
+
+def test_write_to_memory_that_the_file_would_not_share(tmp_path):
+    opsmith.export(SharesState(False), torch.ones(2), tmp_path / "out.onnx", verify=True)
+    with pytest.raises(opsmith.UsageError, match="share memory"):
+        opsmith.export(SharesState(True), torch.ones(2), tmp_path / "out.onnx")

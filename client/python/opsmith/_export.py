@@ -70,38 +70,62 @@ def _input_type(key: int | str, tensor: Any, sizes: Sequence[object]) -> str:
     return f"{key}:{str(tensor.dtype).removeprefix('torch.')}[{','.join(map(str, sizes))}]"
 
 
-def _script_leaves(name: str, argument: Any, kind: str) -> Iterator[tuple[str, Any]]:
+def _script_leaves(name: str, argument: Any, kind: Any) -> Iterator[tuple[str, Any]]:
     """Each input that an argument becomes, under the name that docs/torchscript.md gives it."""
     import torch
 
-    if isinstance(argument, Mapping | list | tuple):
-        fields = getattr(argument, "_fields", range(len(argument)))
-        items = (
-            argument.items()
-            if isinstance(argument, Mapping)
-            else zip(fields, argument, strict=True)
-        )
-        for key, item in items:
-            yield from _script_leaves(f"{name}_{key}", item, kind)
-    elif isinstance(argument, torch.Tensor):
-        yield name, argument
-    elif isinstance(argument, int | float):
-        is_real = isinstance(argument, float) or kind in ("float", "Optional[float]", "List[float]")
-        yield name, torch.tensor(argument, dtype=torch.float64 if is_real else None)
-    elif argument is not None:
+    parts = kind.containedTypes()
+    if isinstance(kind, torch.OptionalType):
+        yield from () if argument is None else _script_leaves(name, argument, parts[0])
+    elif isinstance(kind, torch.TupleType):
+        for key, (item, part) in enumerate(zip(argument, parts, strict=True)):
+            yield from _script_leaves(f"{name}_{key}", item, part)
+    elif isinstance(kind, torch.ListType | torch.DictType) and argument:
+        for key, item in argument.items() if isinstance(argument, Mapping) else enumerate(argument):
+            yield from _script_leaves(f"{name}_{key}", item, parts[-1])
+    elif isinstance(argument, torch.Tensor | int | float):
+        yield name, torch.as_tensor(argument, dtype=torch.float64 if str(kind) == "float" else None)
+    else:
         raise UsageError(f"no ONNX input can be like '{name}'; give the parameter a default")
 
 
-def _script_inputs(module: Any, args: tuple[Any, ...]) -> list[tuple[str, Any]]:
+def _script_inputs(module: Any, args: tuple[Any, ...]) -> list[tuple[int | str, Any]]:
+    """Each input, by its position or, where only names tell what is there, by its name."""
+    import torch
+
     formals = module.forward.schema.arguments[1:]
     if len(args) > len(formals):
         raise UsageError(f"the module takes {len(formals)} arguments, not {len(args)}")
-    inputs: list[tuple[str, Any]] = []
+    is_traced = isinstance(module, torch.jit.TopLevelTracedModule)
+    inputs: list[tuple[int | str, Any]] = []
+    has_gap = False
     for formal, argument in zip(formals, args, strict=False):
         if argument is None and formal.default_value is not None:
             raise UsageError(f"'{formal.name}' would take its default, not None; make that None")
-        inputs += _script_leaves(formal.name, argument, str(formal.type))
+        has_gap |= argument is None
+        is_open = has_gap or any(
+            word in str(formal.type) for word in ("List[", "Dict[", "Optional[")
+        )
+        for name, leaf in _script_leaves(formal.name, argument, formal.type):
+            inputs.append((name if is_open and not is_traced else len(inputs), leaf))
     return inputs
+
+
+def _writes_weights(program: Any) -> bool:
+    def storage(node: Any) -> Any:
+        value: Any = getattr(node, "meta", {}).get("val")
+        return value.untyped_storage()._cdata if hasattr(value, "untyped_storage") else None
+
+    nodes, given = program.graph.nodes, program.graph_signature.user_inputs
+    weights = {
+        storage(node) for node in nodes if node.op == "placeholder" and node.name not in given
+    }
+    writes = [
+        node for node in nodes if hasattr(node.target, "_schema") and node.target._schema.is_mutable
+    ]
+    return any(
+        storage(node.kwargs.get("out") or node.args[0]) in weights - {None} for node in writes
+    )
 
 
 def _save_program(program: Any, path: Path) -> None:
@@ -121,10 +145,9 @@ def _save_program(program: Any, path: Path) -> None:
         }
         for group in (program.state_dict, program.constants)
     )
-    schemas = [getattr(node.target, "_schema", None) for node in program.graph.nodes]
-    if saved & unsaved - {0} and any(schema and schema.is_mutable for schema in schemas):
+    if saved & unsaved - {0} and _writes_weights(program):
         raise UsageError(
-            "the model writes in place, and a buffer shares memory with an attribute; clone() one"
+            "the model writes to its state, and two of its tensors share memory; clone() one"
         )
     torch.export.save(program, path)
 
@@ -145,13 +168,8 @@ def _save(
         if kwargs:
             raise UsageError("give a TorchScript module its inputs by position, in `args`")
         torch.jit.save(module, path)
-        named = _script_inputs(module, args)
-        # A trace has examples, which settle its inputs, and names of its own.
-        keys = (
-            range(len(named)) if isinstance(module, torch.jit.TopLevelTracedModule) else dict(named)
-        )
-        types = [_input_type(key, x, x.shape) for key, (_, x) in zip(keys, named, strict=False)]
-        return types, lambda: [x for _, x in named]
+        keyed = _script_inputs(module, args)
+        return [_input_type(key, x, x.shape) for key, x in keyed], lambda: [x for _, x in keyed]
 
     if hasattr(shapes, "dynamic_shapes"):  # A ShapesCollection, which goes by identity.
         shapes = shapes.dynamic_shapes(module, args, kwargs)

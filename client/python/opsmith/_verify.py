@@ -40,17 +40,19 @@ def state_kept(module: Any) -> Iterator[None]:
     import torch
 
     parts = list(module.modules()) if isinstance(module, torch.nn.Module) else []
-    held = [x for part in parts for x in (*part.buffers(recurse=False), *vars(part).values())]
     states = [
-        (x, x.clone())
-        for x in held
+        (holder, name, x, x.clone())
+        for part in parts
+        for holder in (part._buffers, vars(part))
+        for name, x in holder.items()
         if type(x) is torch.Tensor and x.layout == torch.strided and not x.is_meta
     ]
     try:
         yield
     finally:
-        for state, saved in states:
-            if not torch.equal(state, saved):
+        for holder, name, state, saved in states:
+            holder[name] = state
+            if not ((state == saved) | (state.isnan() & saved.isnan())).all():
                 state.detach().copy_(saved)
 
 

@@ -26,7 +26,9 @@ Value LogAddExp2(Value a, Value b) {
 Value Ldexp(Value self, Value exponent) {
   if (IsFloat(exponent.dtype())) {
     const auto [x, factor] = Promote(
-        self, Pow(2.0, self.dtype() == DType::kFloat64 ? Cast(exponent, self.dtype()) : exponent));
+        self, Pow(2.0, self.dtype() == DType::kFloat64 && self.rank() > 0 && exponent.rank() == 0
+                           ? Cast(exponent, self.dtype())
+                           : exponent));
     return x * factor;
   }
   // In three steps, since the power alone may overflow where the product does not.

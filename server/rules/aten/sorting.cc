@@ -77,13 +77,18 @@ Values Median(Value self, Axis axis, bool keep) {
   return AtRank(self, axis, MedianRank<kSkipsNaN>(self, axis), keep);
 }
 
+Value SortedLast(DType dtype) {
+  if (IsFloat(dtype)) return Scalar(dtype, kNaN);
+  return Scalar(dtype, UINT64_MAX >> (64 - (8 * ByteSize(dtype)) + (IsUnsigned(dtype) ? 0 : 1)));
+}
+
 // That of no elements is NaN.
 template <bool kSkipsNaN>
 Value MedianOfAll(Value self) {
   if (self.size() == 0) return Like(self, kNaN);
   const Value x = Flat(self);
   const bool may_be_empty = !SurelyLess(0, x.size());
-  return AtRank(may_be_empty ? Concat({x, Expand(Like(x, kNaN), {1})}, 0) : x, Axis(0),
+  return AtRank(may_be_empty ? Concat({x, Expand(SortedLast(x.dtype()), {1})}, 0) : x, Axis(0),
                 MedianRank<kSkipsNaN>(x, Axis(0)), false)
       .front();
 }
