@@ -38,6 +38,8 @@ constexpr std::pair<std::string_view, std::string_view> kLimits[] = {
     {"view", "to another dtype, between integers of one width only"},
     {"linalg_matrix_norm linalg_norm", "no matrix norms of order 2, -2 or 'nuc'"},
     {"roi_align", "aligned and with an adaptive sampling ratio, from opset 16"},
+    {"nms", "no float64 boxes"},
+    {"randint randint_like", "over at most 2^53 numbers"},
 };
 
 }  // namespace
