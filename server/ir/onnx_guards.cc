@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "base/limits.h"
 #include "base/refusal.h"
 #include "ir/einsum_labels.h"
@@ -43,15 +45,26 @@ void CheckDivisors(std::string_view op, const Context& context) {
           "the length of each part must be positive");
 }
 
-// libonnx looks up the output's letters without checking that an input has them.
+// libonnx looks up the output's letters without checking that an input has them, and goes through
+// each ellipsis before it checks that it is as long as the first.
 void CheckEquation(const Context& context) {
   Ints ranks;
   for (size_t i = 0; i < context.getNumInputs(); ++i) {
     if (!onnx::hasInputShape(context, i)) return;
     ranks.push_back(ShapeOfInput(context, i).dim_size());
   }
-  if (const onnx::AttributeProto* equation = context.getAttribute("equation"))
-    ParseEinsum(equation->s(), ranks);
+  const onnx::AttributeProto* equation = context.getAttribute("equation");
+  if (equation == nullptr) return;
+  ParseEinsum(equation->s(), ranks);
+  const std::string_view inputs =
+      std::string_view(equation->s()).substr(0, equation->s().find('-'));
+  std::optional<int64_t> first;
+  for (size_t i = 0; const std::string_view term : absl::StrSplit(inputs, ',')) {
+    const int64_t unnamed = ranks[i++] - std::ranges::count_if(term, absl::ascii_isalpha);
+    if (!term.contains('.')) continue;
+    Require(first.value_or(unnamed) == unnamed, "each ellipsis must stand for as many axes");
+    first = unnamed;
+  }
 }
 
 // libonnx reads its first element unchecked.

@@ -27,6 +27,11 @@ MODELS = {
         "t = SequenceAt(s, i) y = Expand(x, t)",
     ),
     "one that no input has": ("float[2] x", "", 'y = Einsum<equation = "...->i">(x)'),
+    "for as many axes": (
+        "float[2] x, float[3, 3, 2] w",
+        "",
+        'y = Einsum<equation = "...i,...i">(x, w)',
+    ),
     "its depth is empty": ("int64[2] x, float[2] v", "int64[0] n = {}", "y = OneHot(x, n, v)"),
     "do not fit together": ("float x, float[3, 4] s", "", "y = RMSNormalization<axis = 0>(x, s)"),
     "the number of pads": ("float[2] x, int64[0] p", "", "y = Pad(x, p)"),
