@@ -73,6 +73,21 @@ void CheckDepth(const Context& context) {
   Require(depth == nullptr || !std::ranges::contains(depth->dims(), 0), "its depth is empty");
 }
 
+// libonnx narrows these to int before it checks them, if it does.
+void CheckSmallAttributes(const Context& context) {
+  constexpr int64_t kAxes = kMaxRank;
+  constexpr int64_t kTypes = onnx::TensorProto::DataType_MAX;
+  static constexpr std::tuple<const char*, int64_t, int64_t> kRanges[] = {
+      {"axis", -kAxes, kAxes},    {"batch_dims", 0, kAxes},  {"to", 1, kTypes},
+      {"dtype", 1, kTypes},       {"stash_type", 1, kTypes}, {"output_datatype", 1, kTypes},
+      {"output_dtype", 0, kTypes}};
+  for (const auto& [name, lowest, highest] : kRanges) {
+    const onnx::AttributeProto* given = context.getAttribute(name);
+    Require(given == nullptr || (given->i() >= lowest && given->i() <= highest),
+            "{} must be from {} to {}", name, lowest, highest);
+  }
+}
+
 // The positions of the inputs that have an element for each axis of the result.
 std::vector<size_t> ShapeOperands(const onnx::OpSchema& schema) {
   std::vector<size_t> positions;
@@ -92,6 +107,7 @@ void GuardInference(onnx::OpSchema& schema) {
   schema.TypeAndShapeInferenceFunction(
       [op = schema.Name(), shapes = ShapeOperands(schema),
        infer = schema.GetTypeAndShapeInferenceFunction()](Context& context) {
+        CheckSmallAttributes(context);
         CheckDivisors(op, context);
         if (op == "Einsum") CheckEquation(context);
         if (op == "OneHot") CheckDepth(context);

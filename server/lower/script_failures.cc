@@ -54,6 +54,7 @@ ScriptHeap::Contents ScriptHeap::ContentsOf(Data pending, const Excursion& view)
   while (!pending.empty()) {
     Datum* next = pending.back();
     pending.pop_back();
+    Spend(1);
     if (!seen.insert(next).second) continue;
     const Datum& datum = view.View(next);
     pending.append_range(datum.items);
@@ -66,7 +67,6 @@ ScriptHeap::Contents ScriptHeap::ContentsOf(Data pending, const Excursion& view)
         hidden != hidden_containers_.end())
       pending.append_range(hidden->second);
   }
-  Spend(seen.size() / 4);
   return contents;
 }
 

@@ -170,3 +170,16 @@ def vectors_or_matrices(x):
 def test_what_cannot_be_told(tmp_path, module, cause):
     source = saved(tmp_path, torch.jit.script(module))
     assert cause in refusal(source, 18, "--input", "x:float32[n,3]")
+
+
+def test_failures_that_pile_up_meet_the_limit(tmp_path):
+    def gather(x):
+        kept = [x.split(2)[0]]
+        for _ in range(1000):
+            for _ in range(1000):
+                if bool(x.sum() > 0):
+                    kept.append(x)
+        return kept[0]
+
+    source = saved(tmp_path, torch.jit.script(gather))
+    assert "4000000 steps" in refusal(source, 18, "--input", "x:float32[n,2]")
