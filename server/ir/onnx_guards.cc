@@ -73,15 +73,23 @@ void CheckDepth(const Context& context) {
   Require(depth == nullptr || !std::ranges::contains(depth->dims(), 0), "its depth is empty");
 }
 
+using AttributeRanges = std::vector<std::tuple<std::string, int64_t, int64_t>>;
+
 // libonnx narrows these to int before it checks them, if it does.
-void CheckSmallAttributes(const Context& context) {
+AttributeRanges SmallAttributes(const onnx::OpSchema& schema) {
   constexpr int64_t kAxes = kMaxRank;
   constexpr int64_t kTypes = onnx::TensorProto::DataType_MAX;
-  static constexpr std::tuple<const char*, int64_t, int64_t> kRanges[] = {
-      {"axis", -kAxes, kAxes},    {"batch_dims", 0, kAxes},  {"to", 1, kTypes},
-      {"dtype", 1, kTypes},       {"stash_type", 1, kTypes}, {"output_datatype", 1, kTypes},
-      {"output_dtype", 0, kTypes}};
-  for (const auto& [name, lowest, highest] : kRanges) {
+  AttributeRanges ranges = {{"axis", -kAxes, kAxes},    {"batch_dims", 0, kAxes},
+                            {"to", 1, kTypes},          {"dtype", 1, kTypes},
+                            {"stash_type", 1, kTypes},  {"output_datatype", 1, kTypes},
+                            {"output_dtype", 0, kTypes}};
+  std::erase_if(
+      ranges, [&](const auto& range) { return !schema.attributes().contains(std::get<0>(range)); });
+  return ranges;
+}
+
+void CheckRanges(const AttributeRanges& ranges, const Context& context) {
+  for (const auto& [name, lowest, highest] : ranges) {
     const onnx::AttributeProto* given = context.getAttribute(name);
     Require(given == nullptr || (given->i() >= lowest && given->i() <= highest),
             "{} must be from {} to {}", name, lowest, highest);
@@ -105,9 +113,9 @@ std::vector<size_t> ShapeOperands(const onnx::OpSchema& schema) {
 void GuardInference(onnx::OpSchema& schema) {
   if (!schema.has_type_and_shape_inference_function()) return;
   schema.TypeAndShapeInferenceFunction(
-      [op = schema.Name(), shapes = ShapeOperands(schema),
+      [op = schema.Name(), shapes = ShapeOperands(schema), ranges = SmallAttributes(schema),
        infer = schema.GetTypeAndShapeInferenceFunction()](Context& context) {
-        CheckSmallAttributes(context);
+        CheckRanges(ranges, context);
         CheckDivisors(op, context);
         if (op == "Einsum") CheckEquation(context);
         if (op == "OneHot") CheckDepth(context);
